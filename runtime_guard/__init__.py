@@ -1,0 +1,1 @@
+"""Watches tensors and transforms while a program runs."""

@@ -1,0 +1,3 @@
+"""Finds code that breaks under PyTorch's transforms."""
+
+__version__ = "0.1.0"

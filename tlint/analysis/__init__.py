@@ -1,0 +1,1 @@
+"""Chooses what to interpret, and gathers the results into one report."""

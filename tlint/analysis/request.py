@@ -1,0 +1,67 @@
+"""What the analyzer is asked, and what it answers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from tlint.vocabulary.findings import Finding, Step
+from tlint.vocabulary.rule import Conditions
+
+#: The transforms that `--assume` and a declared wrapper may name. `vmap(grad)` nests two of them.
+TRANSFORM_NAMES = (
+    *("vmap", "grad", "grad_and_value", "vjp", "jvp", "jacrev", "jacfwd", "hessian", "linearize", "functionalize"),
+    *("compile", "fullgraph", "export", "jit.trace"),
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    """Functions or classes, by patterns with `*` and `?`, and the transforms to apply, outermost first."""
+
+    transforms: tuple[str, ...]
+    module: str
+    #: `rotate`, `Net` or `Net.encode`.
+    name: str
+
+
+@dataclass(frozen=True)
+class Request:
+    """All paths are absolute."""
+
+    #: Findings are reported when their trace touches one of these.
+    files: tuple[str, ...]
+    #: The user's code, `files` included. It is searched for entry points.
+    project_files: tuple[str, ...]
+    #: Where the project's imports resolve, after the importing script's folder.
+    roots: tuple[str, ...]
+    #: Where installed libraries resolve.
+    site_paths: tuple[str, ...]
+    conditions: Conditions
+    #: Checked as if they were transformed.
+    assumed: tuple[Target, ...] = ()
+    #: Treated as a transform of their first argument.
+    wrappers: tuple[Target, ...] = ()
+    #: Content that stands in for a file's own, as from standard input.
+    contents: Mapping[str, bytes] = field(default_factory=dict)
+    cache_folder: str | None = None
+    #: Told how many files are done, of how many.
+    progress: Callable[[int, int], None] | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Each list is sorted. Lines are those of `tlint.sources.text.python_text`."""
+
+    #: Of every rule; selection and suppression come later.
+    findings: tuple[Finding, ...] = ()
+    #: The transform sites that were checked; the note is the transform's name.
+    sites: tuple[Step, ...] = ()
+    #: Calls that could not be followed, and work that was cut off.
+    unchecked: tuple[Step, ...] = ()
+    #: Files that could not be read or parsed.
+    unreadable: tuple[Step, ...] = ()
+    #: Faults of tlint's own, each at the function that it cost.
+    internal_errors: tuple[Step, ...] = ()
+    #: Assumed targets that match nothing.
+    unmatched: tuple[Target, ...] = ()

@@ -1,0 +1,1 @@
+"""Loads the rules and lets them judge events."""

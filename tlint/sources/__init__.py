@@ -1,0 +1,1 @@
+"""Finds files and turns them into text."""

@@ -1,0 +1,1 @@
+"""What the analyzer, the guard and the rules say to each other. It imports neither libcst nor torch."""

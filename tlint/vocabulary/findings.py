@@ -1,0 +1,91 @@
+"""What a rule concludes, and the finding that a user reads."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Effect(Enum):
+    """What torch does about a fault, mildest first."""
+
+    FRAGILE = "fragile"
+    ERROR = "error"
+    WRONG = "wrong"
+    CRASH = "crash"
+
+    @property
+    def severity(self) -> int:
+        return list(Effect).index(self)
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class Span:
+    """A stretch of a source's text. Lines and columns count characters from 1, and the end is exclusive."""
+
+    #: Absolute. Reports shorten it.
+    path: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class Step:
+    """A line, with something to say about it."""
+
+    path: str
+    line: int
+    note: str
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    span: Span
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Fix:
+    title: str
+    #: All in one file, which need not be the finding's.
+    edits: tuple[Edit, ...]
+    #: A safe fix changes no result of a program that ran.
+    safe: bool
+    #: Modules that the new text names, to be imported as `import NAME` where the file does not.
+    imports: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    effect: Effect
+    #: What goes wrong under which transform, and whether torch says so.
+    message: str
+    #: What to write instead.
+    help: str
+    #: What a caller can do when the faulty line is in a library.
+    workaround: str = ""
+    fix: Fix | None = None
+    #: The fault shows only on a GPU.
+    needs_gpu: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    code: str
+    name: str
+    effect: Effect
+    span: Span
+    message: str
+    help: str
+    #: Outermost first.
+    transforms: tuple[str, ...]
+    #: From the transform to the faulty operation.
+    trace: tuple[Step, ...]
+    fix: Fix | None = None
+    needs_gpu: bool = False
+    #: From `tlint confirm` alone: `confirmed`, `discovered`, `refuted` or `not-reached`.
+    status: str | None = None
+    #: Further facts for the report, as JSON keys and their text: `device`, `shape`, `test`, ...
+    details: tuple[tuple[str, str], ...] = ()

@@ -1,0 +1,44 @@
+"""How a rule is declared."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from .events import Event
+from .findings import Verdict
+from .transforms import TorchVersion
+
+
+@dataclass(frozen=True, slots=True)
+class Conditions:
+    """What a verdict may depend on besides the event."""
+
+    torch: TorchVersion
+    strict: bool = False
+
+
+#: Takes one of the events that its rule listens to.
+Check = Callable[[Any, Conditions], Verdict | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    code: str
+    name: str
+    #: Markdown, whose first line is the summary.
+    manual: str
+    events: tuple[type[Event], ...]
+    check: Check
+
+
+def rule(code: str, name: str, *, on: type[Event] | tuple[type[Event], ...]) -> Callable[[Check], Rule]:
+    """Make a rule of a function. The docstring of its module is its manual."""
+
+    def declare(check: Check) -> Rule:
+        manual = (sys.modules[check.__module__].__doc__ or name).strip()
+        return Rule(code, name, manual, on if isinstance(on, tuple) else (on,), check)
+
+    return declare

@@ -1,0 +1,69 @@
+"""The transform stack around an operation, and what it means for a value."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+#: Yes, no, or unknown (`None`).
+Fact = bool | None
+TorchVersion = tuple[int, int]
+
+
+class Mode(Enum):
+    """What one layer of the stack does to the code inside it."""
+
+    VMAP = "vmap"
+    REVERSE = "reverse"
+    FORWARD = "forward"
+    FUNCTIONALIZE = "functionalize"
+    COMPILE = "compile"
+    EXPORT = "export"
+    TRACE = "trace"
+    #: Plain autograd. It is the outermost layer, and is present only once a backward pass is known to follow.
+    AUTOGRAD = "autograd"
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Layer:
+    """One level of the stack. Layers compare by identity, so two nested `vmap`s differ.
+
+    `jacfwd` is VMAP then FORWARD, and `hessian` is VMAP, FORWARD, REVERSE. Their VMAP layer batches only
+    tangents, so it carries no value that the user's code can see.
+    """
+
+    mode: Mode
+    #: The transform as users know it: `vmap`, `jacfwd`, `compile`, `export`, `jit.trace`, `backward`, ...
+    name: str
+    #: A second or third layer of the same call, which reports do not list again.
+    implied: bool = False
+    #: VMAP: `error`, `same` or `different`; `None` when unknown.
+    randomness: str | None = "error"
+    #: COMPILE: a graph break raises. EXPORT: `strict=True`.
+    fullgraph: Fact = False
+    #: COMPILE and EXPORT: shapes are symbolic.
+    dynamic: Fact = False
+
+
+Stack = tuple[Layer, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Operand:
+    """The facts about one value. The default is a constant that was made inside every layer."""
+
+    #: The layers that transform it: batched (VMAP), differentiated (REVERSE, FORWARD, AUTOGRAD), or computed
+    #: from the inputs (the other modes). It may name layers that are not on the event's stack; ignore those.
+    carried: frozenset[Layer] = frozenset()
+    #: False when further layers may carry it too, so that "not carried" proves nothing.
+    certain: bool = True
+    #: The layers that began after its memory was made, and that did not receive it as an argument.
+    captured: frozenset[Layer] = frozenset()
+    #: The layers that received it, or the tensor that it views, as an argument. For AUTOGRAD: it is a leaf.
+    input_of: frozenset[Layer] = frozenset()
+    ndim: int | None = None
+
+
+def transform_names(stack: Stack) -> tuple[str, ...]:
+    """Return the stack as a report lists it, outermost first."""
+    return tuple(layer.name for layer in stack if not layer.implied)
