@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from .transforms import Fact, Operand, Stack
+from .transforms import Fact, Layer, Operand, Stack
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +21,8 @@ class Event:
     #: Whether what the operation produced or wrote flows into the transform's result. Under a gradient
     #: transform, only a differentiable path counts.
     reaches_result: Fact = None
+    #: The layers of the transform call whose result `reaches_result` speaks of. `None` stands for the whole stack.
+    result_of: frozenset[Layer] | None = None
     #: Inside `torch.inference_mode()`.
     inference: bool = False
 
@@ -45,6 +47,9 @@ class DataWrite(Event):
     in_place: bool
     #: Only adds or subtracts, which keeps the derivative by the target as it was.
     shifts: bool = False
+    #: AUTOGRAD: it runs inside the call that computes the differentiated value, and that call made the target or
+    #: received it as an argument. Initialisation, an optimizer's step and a module's own state do not count.
+    mid_forward: bool = False
     #: The old values were saved for a backward pass that runs.
     saved: Fact = False
 
@@ -81,6 +86,8 @@ class Construct(Event):
     requires_grad: Fact = False
     #: It has a `device=` that may not be the CPU.
     off_cpu: bool = False
+    #: `new_tensor`: the tensor whose method it is.
+    receiver: Operand | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,12 +117,24 @@ class Write(Event):
 class Escape(Event):
     """A tensor's value leaves torch."""
 
-    #: `int` is `int()`; `index` is use as an integer by Python or torch; `slice` is use as a slice bound;
-    #: `subscript` is a 0-dim integer tensor that indexes a tensor; `numpy` includes NumPy and SciPy calls.
     route: Literal[
-        "item", "float", "int", "index", "slice", "subscript", "math", "tolist", "numpy", "pointer", "format", "print"
+        "item",
+        "float",
+        "int",  # `int()`
+        "index",  # Python uses it as an integer
+        "size",  # a torch call uses it as an integer
+        "slice",  # it is a slice bound
+        "subscript",  # a 0-dim integer tensor indexes a tensor
+        "math",
+        "tolist",
+        "numpy",  # NumPy and SciPy calls too
+        "pointer",
+        "format",  # it is formatted as a number: it is 0-dim, or there is a format specification
+        "print",
     ]
     value: Operand
+    #: Its dtype is an integer or boolean one.
+    integral: Fact = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,6 +176,8 @@ class RandomDraw(Event):
     library: Literal["torch", "numpy", "python"]
     #: The tensor that an in-place draw fills.
     target: Operand | None = None
+    #: `bernoulli` and `multinomial`: the tensor of probabilities.
+    probabilities: Operand | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -190,6 +211,10 @@ class AutogradCall(Event):
     value: Operand
     #: `checkpoint`: its `use_reentrant`.
     reentrant: Fact = None
+    #: `grad` and `functional`: the tensors that the derivative is taken by, joined.
+    inputs: Operand | None = None
+    #: `grad` and `functional`: its `create_graph`.
+    create_graph: Fact = None
 
 
 @dataclass(frozen=True, kw_only=True)

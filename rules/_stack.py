@@ -1,0 +1,115 @@
+"""Questions about an event's transform stack. Each answer is the innermost layer that fits, or `None`.
+
+Versions are compared only with the measured ones (2.4, 2.8, 2.13 and 2.16), so any other behaves as the nearest
+older one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tlint.vocabulary.events import Event
+from tlint.vocabulary.transforms import Layer, Mode, Operand, TorchVersion
+
+BACKWARD = (Mode.REVERSE, Mode.AUTOGRAD)
+GRADIENT = (*BACKWARD, Mode.FORWARD)
+FUNC_GRADIENT = (Mode.REVERSE, Mode.FORWARD)
+FUNC = (*FUNC_GRADIENT, Mode.VMAP, Mode.FUNCTIONALIZE)
+
+
+def layers(event: Event, *modes: Mode) -> Iterator[Layer]:
+    """Yield the layers of these modes, innermost first."""
+    return (layer for layer in reversed(event.stack) if layer.mode in modes)
+
+
+def under(event: Event, *modes: Mode) -> Layer | None:
+    return next(layers(event, *modes), None)
+
+
+def carrying(event: Event, value: Operand, *modes: Mode) -> Layer | None:
+    return next((layer for layer in layers(event, *modes) if layer in value.carried), None)
+
+
+def reached(event: Event, *modes: Mode, by: Operand | None = None) -> Layer | None:
+    """Find a layer whose result is known to depend on the event, and which carries `by` if that is given."""
+    if not event.reaches_result:
+        return None
+    returned = event.stack if event.result_of is None else event.result_of
+    fitting = (layer for layer in layers(event, *modes) if by is None or layer in by.carried)
+    return next((layer for layer in fitting if layer in returned), None)
+
+
+def func_layers(event: Event, *modes: Mode) -> Iterator[Layer]:
+    """Yield the layers that wrap tensors. `linearize` does not: it records a graph of plain dual tensors."""
+    return (layer for layer in layers(event, *modes) if layer.name != "linearize")
+
+
+def under_func(event: Event, *modes: Mode) -> Layer | None:
+    return next(func_layers(event, *modes), None)
+
+
+def linearizing(event: Event) -> Layer | None:
+    return next((layer for layer in layers(event, Mode.FORWARD) if layer.name == "linearize"), None)
+
+
+def capturing(event: Event, value: Operand, *modes: Mode) -> Layer | None:
+    return next((layer for layer in func_layers(event, *modes) if layer in value.captured), None)
+
+
+def wrapper(event: Event, value: Operand) -> Layer | None:
+    """Find the layer whose wrapper Python holds, which is the first to see what is done to the tensor.
+
+    `vmap` wraps only what it batches. The others wrap all that they receive or compute.
+    """
+    for layer in func_layers(event, *FUNC):
+        if layer in value.carried or (layer.mode is not Mode.VMAP and layer not in value.captured):
+            return layer
+    return None
+
+
+def bare_batch(event: Event, value: Operand) -> Layer | None:
+    """Find a `vmap` that batches the value with no other transform's wrapper around it."""
+    layer = wrapper(event, value)
+    return layer if layer and layer.mode is Mode.VMAP else None
+
+
+def outgrowing(event: Event, target: Operand, *written: Operand) -> Layer | None:
+    """Find a `vmap` that batches something written, and is known not to batch the target."""
+    if not target.certain:
+        return None
+    lacking = (layer for layer in layers(event, Mode.VMAP) if layer not in target.carried)
+    return next((layer for layer in lacking if any(layer in value.carried for value in written)), None)
+
+
+def encloses(event: Event, outer: Layer, inner: Layer) -> bool:
+    return event.stack.index(outer) < event.stack.index(inner)
+
+
+def compiled_around(event: Event, inner: Layer) -> bool:
+    """Tell whether Dynamo traces the layer, and so replaces NumPy calls and custom functions before it sees them."""
+    return any(encloses(event, outer, inner) for outer in layers(event, Mode.COMPILE))
+
+
+def fullgraph(event: Event) -> Layer | None:
+    return next((layer for layer in layers(event, Mode.COMPILE) if layer.fullgraph), None)
+
+
+def strict_export(event: Event, torch: TorchVersion) -> Layer | None:
+    """Find an export that Dynamo traces, as it does by default before torch 2.8."""
+    layer = under(event, Mode.EXPORT)
+    return layer if layer and (torch < (2, 8) if layer.fullgraph is None else layer.fullgraph) else None
+
+
+def loose_export(event: Event, torch: TorchVersion) -> Layer | None:
+    """Find an export that runs the Python code itself, on tensors that have no values."""
+    return None if strict_export(event, torch) else under(event, Mode.EXPORT)
+
+
+def one_graph(event: Event, torch: TorchVersion) -> Layer | None:
+    """Find a layer under which Dynamo must trace everything."""
+    return fullgraph(event) or strict_export(event, torch)
+
+
+def is_symbolic(value: Operand, layer: Layer) -> bool:
+    """Tell whether a tracer is known to lack the values. It may fold a constant that is made inside it."""
+    return layer in value.carried or layer in value.captured or layer in value.input_of

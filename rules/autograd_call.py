@@ -1,0 +1,103 @@
+"""The classic autograd API is used inside a transform.
+
+`torch.func` keeps a record of its own, and refuses `backward()`, `requires_grad_()`, `retain_grad()`, most uses of
+`torch.autograd.grad` and `torch.autograd.functional`, and checkpointing. `fullgraph=True` cannot trace them,
+except for checkpointing. Inside `grad`, `torch.autograd.grad` by a differentiated value does run, but without
+`create_graph=True` its result is a constant and the outer gradient is silently wrong.
+
+It is safe outside the transform, and under `torch.compile` without `fullgraph`. From torch 2.13 on,
+`checkpoint(..., use_reentrant=False)` works under `vmap`, `jvp` and `functionalize`.
+
+## Faulty
+
+```py
+def slope(x):
+    return torch.autograd.functional.jacobian(torch.sin, x)  # hazard: autograd-call
+
+
+torch.vmap(slope)(torch.zeros(4))  # raises: RuntimeError
+```
+
+## Mended
+
+Take the inner derivative with `torch.func` too. Its transforms nest.
+
+```py
+def slope(x):
+    return torch.func.jacrev(torch.sin)(x)
+
+
+torch.vmap(slope)(torch.zeros(4))
+```
+"""
+
+from __future__ import annotations
+
+from tlint.vocabulary.events import AutogradCall
+from tlint.vocabulary.findings import Verdict
+from tlint.vocabulary.rule import Conditions, rule
+from tlint.vocabulary.transforms import Layer, Mode, TorchVersion
+
+from ._advice import Advice
+from ._stack import FUNC, FUNC_GRADIENT, carrying, loose_export, one_graph, reached, under_func
+
+USE_FUNC = Advice(
+    "take the derivative with `torch.func.grad`, `vjp` or `jacrev`, which nest and need no `requires_grad_()`",
+    "use `torch.autograd` around this call in place of `torch.func`, or call it in a loop",
+)
+OUTSIDE_GRAPH = Advice(
+    "differentiate outside the traced function, or with `torch.func.grad`",
+    "drop `fullgraph=True`, or trace only the forward pass",
+)
+CREATE_GRAPH = Advice(
+    "pass `create_graph=True`, or use `torch.func.grad`; if you mean a constant, `.detach()` the result",
+    "pass `create_graph=True` where it has that option",
+)
+NO_CHECKPOINT = Advice(
+    "call the function directly inside the transform",
+    "turn the model's gradient checkpointing off",
+)
+
+
+@rule("TL701", "autograd-call", on=AutogradCall)
+def check(call: AutogradCall, conditions: Conditions) -> Verdict | None:
+    torch = conditions.torch
+    if call.call in ("checkpoint", "saved_hooks"):
+        layer = _hooks_refused(call, torch)
+        return NO_CHECKPOINT.error(layer, f"`{call.op}` changes how autograd saves tensors") if layer else None
+    if layer := _refused(call):
+        return USE_FUNC.error(layer, f"`{call.op}` uses classic autograd inside the transform")
+    if layer := _untraceable(call, torch):
+        return OUTSIDE_GRAPH.error(layer, f"`{call.op}` cannot be put in the graph")
+    if call.call == "grad" and call.create_graph is False and (layer := reached(call, Mode.REVERSE, by=call.value)):
+        return CREATE_GRAPH.wrong(layer, f"`{call.op}` returns a constant without `create_graph=True`", "gradient")
+    return None
+
+
+def _hooks_refused(call: AutogradCall, torch: TorchVersion) -> Layer | None:
+    allowed_from = (2, 13) if call.call == "checkpoint" else (2, 8)
+    if call.reentrant or torch < allowed_from:
+        return under_func(call, *FUNC)
+    return under_func(call, Mode.REVERSE)
+
+
+def _refused(call: AutogradCall) -> Layer | None:
+    layer = under_func(call, *FUNC)
+    if layer is None or call.call not in ("grad", "functional"):
+        return layer
+    inputs = call.inputs
+    # What `grad` differentiates does require a gradient, so classic autograd can work with it.
+    tracked = layer.mode is Mode.REVERSE and inputs is not None and (layer in inputs.carried or not inputs.certain)
+    if call.call == "functional":
+        return None if tracked and call.create_graph is not False else layer
+    if tracked:
+        return None
+    return under_func(call, *FUNC_GRADIENT) or carrying(call, call.value, Mode.VMAP, Mode.FUNCTIONALIZE)
+
+
+def _untraceable(call: AutogradCall, torch: TorchVersion) -> Layer | None:
+    if call.call == "requires_grad" and call.inference and torch >= (2, 13):
+        return None
+    if call.call == "backward" and torch >= (2, 13) and (layer := loose_export(call, torch)):
+        return layer
+    return one_graph(call, torch)

@@ -1,0 +1,123 @@
+"""A custom `autograd.Function` lacks what the transform needs.
+
+Every `torch.func` transform needs `forward` without `ctx`, and a `setup_context`. `vmap`, `jacfwd` and `hessian`
+also need a `vmap` method or `generate_vmap_rule = True`, even when no argument is batched. Forward mode needs
+`jvp`, and `functionalize` takes no custom function at all. A `backward` that is marked `once_differentiable` is
+silently left out of a second derivative.
+
+It is safe with all the methods that the transforms around it need, inherited ones included, and the old style is
+safe under plain autograd and `torch.compile`.
+
+## Faulty
+
+```py
+class Round(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.round()
+
+    @staticmethod
+    def backward(ctx, upstream):
+        return upstream
+
+
+def loss(w):
+    return Round.apply(w).sum()  # hazard: autograd-function
+
+
+torch.func.grad(loss)(torch.ones(2))  # raises: RuntimeError
+```
+
+## Mended
+
+```py
+class Round(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(x):
+        return x.round()
+
+    @staticmethod
+    def setup_context(ctx, inputs, output):
+        pass
+
+    @staticmethod
+    def backward(ctx, upstream):
+        return upstream
+
+
+def loss(w):
+    return Round.apply(w).sum()
+
+
+torch.func.grad(loss)(torch.ones(2))
+```
+"""
+
+from __future__ import annotations
+
+from tlint.vocabulary.events import CustomFunction
+from tlint.vocabulary.findings import Verdict
+from tlint.vocabulary.rule import Conditions, rule
+from tlint.vocabulary.transforms import Mode, TorchVersion
+
+from ._advice import Advice
+from ._stack import BACKWARD, FUNC, GRADIENT, carrying, compiled_around, encloses, one_graph, reached, under_func
+
+SETUP_CONTEXT = Advice(
+    "take `ctx` out of `forward`, and save what is needed in a static `setup_context(ctx, inputs, output)`",
+    "use `torch.autograd` around this call in place of `torch.func`",
+)
+VMAP_RULE = Advice(
+    "set `generate_vmap_rule = True` if its methods use only torch operators, or add a static `vmap`",
+    "call it in a loop, or use `jacrev` in place of `jacfwd`",
+)
+JVP = Advice("add a static `jvp`, or use reverse mode", "use reverse mode: `jacrev` or `vjp`")
+BACKWARD_RULE = Advice("add a static `backward`, or use forward mode", "use forward mode: `jacfwd` or `jvp`")
+PLAIN_OPERATORS = Advice(
+    "write it with torch operators, such as `x + (f(x) - x).detach()` for a straight-through step",
+    "keep this call out of the transform",
+)
+TWICE = Advice(
+    "drop `once_differentiable`, and write `backward` with differentiable operators",
+    "take the second derivative by finite differences of the first",
+)
+
+
+@rule("TL702", "autograd-function", on=CustomFunction)
+def check(call: CustomFunction, conditions: Conditions) -> Verdict | None:
+    return _refused(call, conditions.torch) or _missing_derivative(call) or _once_only(call)
+
+
+def _refused(call: CustomFunction, torch: TorchVersion) -> Verdict | None:
+    if call.has_setup_context and torch < (2, 8) and (layer := one_graph(call, torch)):
+        return PLAIN_OPERATORS.error(layer, f"Dynamo does not trace the `setup_context` of `{call.op}`")
+    layer = under_func(call, *FUNC)
+    if layer is None or compiled_around(call, layer):
+        return None
+    if call.has_setup_context is False:
+        return SETUP_CONTEXT.error(layer, f"`{call.op}` has no `setup_context`")
+    if layer := under_func(call, Mode.FUNCTIONALIZE):
+        return PLAIN_OPERATORS.error(layer, f"`{call.op}` is a custom function, which cannot be functionalized")
+    if call.has_vmap is False and (layer := under_func(call, Mode.VMAP)):
+        return VMAP_RULE.error(layer, f"`{call.op}` has no batching rule")
+    return None
+
+
+def _missing_derivative(call: CustomFunction) -> Verdict | None:
+    if call.has_jvp is False and (layer := carrying(call, call.value, Mode.FORWARD)):
+        return JVP.error(layer, f"`{call.op}` has no `jvp`")
+    if call.has_backward is False and (layer := reached(call, *BACKWARD, by=call.value)):
+        return BACKWARD_RULE.error(layer, f"`{call.op}` has no `backward`")
+    return None
+
+
+def _once_only(call: CustomFunction) -> Verdict | None:
+    inner = carrying(call, call.value, *GRADIENT)
+    if not (call.once_differentiable and call.reaches_result and inner and inner.mode in BACKWARD):
+        return None
+    for outer in call.stack:
+        if outer.mode in BACKWARD and outer in call.value.carried and encloses(call, outer, inner):
+            return TWICE.wrong(outer, f"the `backward` of `{call.op}` is `once_differentiable`", "second derivative")
+    return None

@@ -1,0 +1,215 @@
+"""A constructor is given a transformed value, or parameters are made inside a transform.
+
+`torch.tensor`, `torch.Tensor`, `new_tensor` and `as_tensor` of a list copy numbers, and `nn.Parameter` and
+`Variable` start a new history. Either way the derivative stops there, and the gradient is wrong with no error.
+`vmap` raises, because a batch is not one number. `torch.full`, `arange` and `linspace` read their arguments as
+numbers too. A layer that is built inside `vmap` or `jacfwd` draws random numbers, which they refuse, and
+`fullgraph=True` cannot make parameters.
+
+It is safe on constants, and `torch.as_tensor` passes a single tensor through. A constant with a `device=` that may
+be a GPU is `fragile` under a gradient transform, where it has broken on CUDA.
+
+## Faulty
+
+```py
+def polar(point):
+    radius, angle = point
+    return torch.tensor([radius * angle.cos(), radius * angle.sin()])  # hazard: constructor
+
+
+jacobian = torch.func.jacrev(polar)(torch.tensor([2.0, 0.0]))
+assert jacobian.tolist() == [[1, 0], [0, 2]]  # raises: AssertionError
+```
+
+## Mended
+
+Join tensors with `torch.stack`, copy one with `.clone()`, and convert one with `.to()`.
+
+```py
+def polar(point):
+    radius, angle = point
+    return torch.stack([radius * angle.cos(), radius * angle.sin()])
+
+
+jacobian = torch.func.jacrev(polar)(torch.tensor([2.0, 0.0]))
+assert jacobian.tolist() == [[1, 0], [0, 2]]
+```
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tlint.vocabulary.events import Construct, ModuleBuild
+from tlint.vocabulary.findings import Verdict
+from tlint.vocabulary.rule import Conditions, rule
+from tlint.vocabulary.transforms import Mode, TorchVersion
+
+from ._advice import Advice
+from ._stack import (
+    BACKWARD,
+    FUNC_GRADIENT,
+    GRADIENT,
+    bare_batch,
+    carrying,
+    fullgraph,
+    is_symbolic,
+    layers,
+    loose_export,
+    one_graph,
+    reached,
+    strict_export,
+    under,
+    under_func,
+    wrapper,
+)
+
+FROM_DATA = ("tensor", "legacy", "as_tensor", "new_tensor")
+
+STACK = Advice(
+    "join the tensors with `torch.stack`",
+    "pass one tensor, made with `torch.stack`, in place of separate values",
+)
+CLONE = Advice(
+    "use `.clone()` to copy or `.to()` to convert; if you mean a constant, use `.detach().clone()`",
+    "keep this call out of the transform, or override the method with one that does not copy its argument",
+)
+UNWRAP = Advice(
+    "use the tensor as it is; to run a module with it, use `torch.func.functional_call`",
+    "build the module outside the transform, and pass the values with `torch.func.functional_call`",
+)
+ARITHMETIC = Advice(
+    "build it from constants and arithmetic, such as `value * torch.ones(n)` or `end * torch.linspace(0, 1, n)`",
+    "pass a Python number here, or keep this argument out of the transform",
+)
+HOIST = Advice(
+    "make it once, outside the transform",
+    "build the model, and call it once, before the transform",
+)
+PLAIN_TENSOR = Advice(
+    "use `torch.tensor(data, dtype=x.dtype, device=x.device)` for constants, and `torch.stack` for tensors",
+    "use torch 2.8 or later",
+)
+
+
+@rule("TL301", "constructor", on=(Construct, ModuleBuild))
+def check(event: Construct | ModuleBuild, conditions: Conditions) -> Verdict | None:
+    torch = conditions.torch
+    if isinstance(event, ModuleBuild):
+        return None if event.lazy else _layer_built(event, torch)  # A lazy one is judged at its first call.
+    return (
+        _new_leaf(event, torch)
+        or _wrapped_receiver(event, torch)
+        or _from_tensors(event, torch)
+        or _doubtful(event, conditions.strict)
+    )
+
+
+def _layer_built(build: ModuleBuild, torch: TorchVersion) -> Verdict | None:
+    for vmap in layers(build, Mode.VMAP):
+        if build.random_init and vmap.randomness in ("error", "different"):
+            return HOIST.error(vmap, f"`{build.op}` draws its parameters at random inside the transform")
+    what = f"`{build.op}` makes parameters inside the graph"
+    if layer := strict_export(build, torch):
+        return HOIST.failure(layer, what, crashes=torch < (2, 8))
+    if (layer := fullgraph(build)) and (torch >= (2, 8) or not build.inference):
+        return HOIST.error(layer, what)
+    return None
+
+
+def _new_leaf(call: Construct, torch: TorchVersion) -> Verdict | None:
+    """Dynamo cannot make a tensor that starts a history of its own."""
+    layer = one_graph(call, torch)
+    if layer is None:
+        return None
+    what = f"`{call.op}` makes a new leaf inside the graph"
+    if call.family != "parameter":
+        return HOIST.error(layer, what) if call.family == "variable" or call.requires_grad else None
+    if layer.mode is Mode.EXPORT and torch < (2, 8):
+        return UNWRAP.crash(layer, what)
+    return UNWRAP.error(layer, what) if torch >= (2, 13) else None
+
+
+def _wrapped_receiver(call: Construct, torch: TorchVersion) -> Verdict | None:
+    if call.family != "new_tensor" or torch >= (2, 8):
+        return None
+    receiver = call.receiver or (call.source if call.given == "tensor" else None)
+    layer = wrapper(call, receiver) if receiver and (receiver.certain or receiver.carried) else None
+    if layer and layer.mode is not Mode.FUNCTIONALIZE:
+        return PLAIN_TENSOR.error(layer, f"`{call.op}` does not work on a tensor from inside the transform")
+    return None
+
+
+def _from_tensors(call: Construct, torch: TorchVersion) -> Verdict | None:
+    match call.given, call.family:
+        case "sequence", family if family in FROM_DATA:
+            return _list_refused(call, torch) or _list_cut(call)
+        case "tensor", "tensor" | "new_tensor":
+            return _copy(call)
+        case "tensor", "parameter" | "variable":
+            return _cut(call, UNWRAP, "starts a new history")
+        case "tensor" | "sequence", "linspace" if torch >= (2, 4):
+            return _end_points(call)
+        case "tensor" | "sequence", "full" | "arange" | "linspace":
+            return _number(call, torch)
+    return None
+
+
+def _list_refused(call: Construct, torch: TorchVersion) -> Verdict | None:
+    what = f"`{call.op}` reads the tensors in a list as Python numbers"
+    if torch < (2, 4) and not bare_batch(call, call.source) and (layer := under_func(call, *FUNC_GRADIENT)):
+        return STACK.crash(layer, what)
+    if layer := carrying(call, call.source, Mode.VMAP, Mode.FUNCTIONALIZE):
+        return STACK.error(layer, what)
+    dynamo_stacks_it = call.family in ("tensor", "new_tensor")
+    layer = loose_export(call, torch) or (None if dynamo_stacks_it else one_graph(call, torch))
+    return STACK.error(layer, what) if layer and is_symbolic(call.source, layer) else None
+
+
+def _list_cut(call: Construct) -> Verdict | None:
+    if verdict := _cut(call, STACK, "copies the numbers out of differentiated tensors"):
+        return verdict
+    if layer := reached(call, Mode.TRACE, by=call.source):
+        return STACK.wrong(layer, f"`{call.op}` stores the example's values in the graph", "result for other inputs")
+    return None
+
+
+def _copy(call: Construct) -> Verdict | None:
+    if layer := bare_batch(call, call.source):
+        return CLONE.error(layer, f"`{call.op}` cannot copy a batched tensor")
+    return _cut(call, CLONE, "copies a differentiated tensor without its history")
+
+
+def _end_points(call: Construct) -> Verdict | None:
+    if bare_batch(call, call.source):
+        return None  # The batching rule is made of differentiable arithmetic.
+    if layer := carrying(call, call.source, Mode.FORWARD):
+        return ARITHMETIC.error(layer, f"`{call.op}` has no forward derivative by its end points")
+    return _cut(call, ARITHMETIC, "takes its end points for constants")
+
+
+def _number(call: Construct, torch: TorchVersion) -> Verdict | None:
+    what = f"`{call.op}` reads a tensor as a Python number"
+    if layer := carrying(call, call.source, Mode.VMAP):
+        return ARITHMETIC.error(layer, what)
+    if (layer := carrying(call, call.source, *GRADIENT)) and layer.mode in BACKWARD:
+        return ARITHMETIC.error(layer, f"`{call.op}` takes no tensor that requires a gradient")
+    if torch < (2, 13) and (layer := one_graph(call, torch)) and layer in call.source.carried:
+        return ARITHMETIC.error(layer, what)
+    return _cut(call, ARITHMETIC, "reads a differentiated tensor as a Python number")
+
+
+def _cut(call: Construct, advice: Advice, how: str) -> Verdict | None:
+    layer = reached(call, *GRADIENT, by=call.source)
+    return advice.wrong(layer, f"`{call.op}` {how}", "gradient") if layer else None
+
+
+def _doubtful(call: Construct, strict: bool) -> Verdict | None:
+    constant = call.given == "constant"
+    if constant and call.off_cpu and call.family in FROM_DATA and (layer := under(call, *FUNC_GRADIENT)):
+        verdict = HOIST.fragile(layer, f"`{call.op}` with a `device=`", "it has broken on CUDA")
+        return replace(verdict, needs_gpu=True)
+    unknown = call.given == "unknown" or not (constant or call.source.certain)
+    if strict and unknown and call.stack and call.family != "factory":
+        return CLONE.unproven(call.stack[-1], f"`{call.op}`", "it is given a value that the transform follows")
+    return None

@@ -1,0 +1,78 @@
+"""Python branches or loops on a tensor's value.
+
+`if`, `while`, `assert`, `and`, `or`, `range`, `torch.allclose` and the builtins `min`, `max` and `sorted` need one
+answer. Under `vmap` each sample has its own, so torch raises. `fullgraph=True`, `torch.export` and `linearize`
+raise because they trace without values. `jit.trace` keeps only the way that the example took, and other inputs
+silently take it too.
+
+It is safe on shapes, dtypes and unbatched arguments, under gradient transforms alone, and under `torch.compile`
+without `fullgraph`. `fullgraph=True` takes `assert`, `min` and `max`.
+
+## Faulty
+
+```py
+def ramp(x):
+    if x > 0:  # hazard: control-flow
+        return x
+    return 0.1 * x
+
+
+torch.vmap(ramp)(torch.tensor([1.0, -1.0]))  # raises: RuntimeError
+```
+
+## Mended
+
+Compute both ways, and choose with `torch.where`.
+
+```py
+def ramp(x):
+    return torch.where(x > 0, x, 0.1 * x)
+
+
+torch.vmap(ramp)(torch.tensor([1.0, -1.0]))
+```
+"""
+
+from __future__ import annotations
+
+from tlint.vocabulary.events import Branch
+from tlint.vocabulary.findings import Verdict
+from tlint.vocabulary.rule import Conditions, rule
+from tlint.vocabulary.transforms import Layer, Mode, TorchVersion
+
+from ._advice import Advice
+from ._stack import carrying, is_symbolic, linearizing, loose_export, one_graph
+
+_UNMAPPED = "keep this argument out of the transform, or call it on the whole batch or in a loop"
+CHOOSE = Advice("compute both ways and choose with `torch.where`; run a loop a fixed number of turns", _UNMAPPED)
+CHECK_OUTSIDE = Advice(
+    "check the values before or after the transform",
+    "turn its checks off, such as with `validate_args=False`, or call it outside the transform",
+)
+ADVICE = {
+    "extremum": Advice("use `torch.maximum`, `torch.minimum`, `.clamp()` or `torch.sort`", _UNMAPPED),
+    "range": Advice("loop to a fixed bound, and mask the turns that do not count", _UNMAPPED),
+    "compare": Advice("use `torch.isclose(a, b).all()` or `(a == b).all()`, and choose with `torch.where`", _UNMAPPED),
+}
+
+
+@rule("TL502", "control-flow", on=Branch)
+def check(branch: Branch, conditions: Conditions) -> Verdict | None:
+    only_checks = branch.only_checks or branch.form == "assert"
+    advice = CHECK_OUTSIDE if only_checks else ADVICE.get(branch.form, CHOOSE)
+    if layer := carrying(branch, branch.value, Mode.VMAP):
+        return advice.error(layer, f"`{branch.op}` needs one answer, and a batched tensor has one for each sample")
+    if layer := _tracer(branch, conditions.torch):
+        return advice.error(layer, f"`{branch.op}` needs a value that is not known while the graph is traced")
+    if not only_checks and branch.form != "compare" and (layer := carrying(branch, branch.value, Mode.TRACE)):
+        return advice.wrong(layer, f"`{branch.op}` is decided once, by the example", "result for other inputs")
+    return None
+
+
+def _tracer(branch: Branch, torch: TorchVersion) -> Layer | None:
+    if layer := linearizing(branch):
+        return layer
+    if branch.form == "extremum" and "sorted" not in branch.op:
+        return None  # Both tracers rewrite `min` and `max`.
+    layer = loose_export(branch, torch) or (None if branch.form == "assert" else one_graph(branch, torch))
+    return layer if layer and is_symbolic(branch.value, layer) else None

@@ -1,0 +1,166 @@
+"""`.data` is assigned, or written through, inside a transform.
+
+A write through `.data` changes a tensor behind the transform's back. Gradient transforms refuse `x.data = y`, and
+on a tensor from outside, such as a module's parameter, the assignment corrupts memory. An in-place write such as
+`x.data.mul_(2)` is left out of the derivative, and if a backward pass needs the old values it silently uses the
+new ones. `vmap` refuses both forms on a batch, and `jit.trace` and `torch.export` lose the write.
+
+It is safe outside the transform, as in initialisation or an optimizer's step between two calls of `grad`. Adding a
+constant to a tensor that nothing has saved also leaves the gradient right.
+
+## Faulty
+
+```py
+def loss(w):
+    scaled = w + 0
+    scaled.data.mul_(3)  # hazard: data-write
+    return scaled.sum()
+
+
+assert torch.func.grad(loss)(torch.ones(2)).tolist() == [3, 3]  # raises: AssertionError
+```
+
+## Mended
+
+Compute a new tensor. To run a module with other parameters, use `torch.func.functional_call`.
+
+```py
+def loss(w):
+    scaled = w * 3
+    return scaled.sum()
+
+
+assert torch.func.grad(loss)(torch.ones(2)).tolist() == [3, 3]
+```
+"""
+
+from __future__ import annotations
+
+from tlint.vocabulary.events import DataWrite
+from tlint.vocabulary.findings import Verdict
+from tlint.vocabulary.rule import Conditions, rule
+from tlint.vocabulary.transforms import Layer, Mode, TorchVersion
+
+from ._advice import Advice
+from ._stack import (
+    BACKWARD,
+    FUNC_GRADIENT,
+    bare_batch,
+    capturing,
+    carrying,
+    fullgraph,
+    outgrowing,
+    reached,
+    under,
+    under_func,
+)
+
+NEW_TENSOR = Advice(
+    "compute a new tensor and use that, such as `y = y * 2` for `y.data.mul_(2)`",
+    "keep this call out of the transform, or override the method with one that does not write `.data`",
+)
+PASS_STATE = Advice(
+    "update the tensor outside the transform; to run a module with other values, use `torch.func.functional_call`",
+    "call `.eval()` if the write belongs to training, or pass the values with `torch.func.functional_call`",
+)
+
+
+@rule("TL102", "data-write", on=DataWrite)
+def check(write: DataWrite, conditions: Conditions) -> Verdict | None:
+    torch = conditions.torch
+    return (
+        (_refused_in_place(write, torch) if write.in_place else None)
+        or (_refused_assignment(write, torch) if write.rebinds else None)
+        or _untraceable(write, torch)
+        or _wrong_gradient(write)
+        or _lost(write, torch)
+        or _doubtful(write, conditions.strict)
+    )
+
+
+def _refused_in_place(write: DataWrite, torch: TorchVersion) -> Verdict | None:
+    if layer := bare_batch(write, write.target):
+        return NEW_TENSOR.failure(layer, "a batched tensor has no `.data`", crashes=torch < (2, 4))
+    if layer := capturing(write, write.target, *FUNC_GRADIENT):
+        return PASS_STATE.error(layer, "this writes through `.data` to a tensor from outside the transform")
+    if layer := outgrowing(write, write.target, write.source):
+        return NEW_TENSOR.error(layer, "this writes a batched value through `.data` of an unbatched tensor")
+    if (layer := capturing(write, write.target, Mode.FUNCTIONALIZE)) and layer in write.source.carried:
+        return PASS_STATE.crash(layer, "this writes a traced value through `.data` of a tensor from outside")
+    return None
+
+
+def _refused_assignment(write: DataWrite, torch: TorchVersion) -> Verdict | None:
+    if layer := bare_batch(write, write.target) or bare_batch(write, write.source):
+        return NEW_TENSOR.error(layer, "`.data` cannot be assigned to or from a batched tensor")
+    layer = under_func(write, *FUNC_GRADIENT)
+    if layer and layer not in write.target.captured:
+        return NEW_TENSOR.failure(layer, "`.data` is assigned inside the transform", crashes=torch < (2, 4))
+    layer = layer or capturing(write, write.target, Mode.FUNCTIONALIZE)
+    if layer and not write.in_place and layer not in write.source.captured:
+        return PASS_STATE.crash(layer, "this gives a tensor from outside the `.data` of one from inside the transform")
+    return None
+
+
+def _untraceable(write: DataWrite, torch: TorchVersion) -> Verdict | None:
+    if write.rebinds and (layer := fullgraph(write)):
+        if _is_local(write, layer):
+            return NEW_TENSOR.error(layer, "`.data` is assigned on a tensor that is made inside the graph")
+        if write.inference and torch < (2, 8):
+            return PASS_STATE.error(layer, "`.data` is assigned in `inference_mode`")
+    layer = under(write, Mode.EXPORT)
+    if layer is None:
+        return None
+    outside = layer in write.target.captured
+    if torch < (2, 8):
+        refused = write.rebinds or outside
+    elif write.in_place:
+        refused = write.rebinds or torch >= (2, 13)
+    else:
+        refused = outside and layer not in write.source.captured
+    return NEW_TENSOR.error(layer, "a write to `.data` cannot be put in the graph") if refused else None
+
+
+def _wrong_gradient(write: DataWrite) -> Verdict | None:
+    if write.saved and (layer := under(write, *BACKWARD)):
+        return NEW_TENSOR.wrong(layer, "this changes, through `.data`, values that backward needs", "gradient")
+    modes = (*FUNC_GRADIENT, Mode.AUTOGRAD) if _is_part_of_forward(write) else FUNC_GRADIENT
+    if layer := reached(write, *modes, by=write.source):
+        return NEW_TENSOR.wrong(layer, "a differentiated value that is written to `.data` is a constant", "gradient")
+    if not write.shifts and (layer := reached(write, *modes, by=write.target)):
+        return NEW_TENSOR.wrong(layer, "the derivative leaves out this write to `.data`", "gradient")
+    return None
+
+
+def _is_part_of_forward(write: DataWrite) -> bool:
+    """Under plain autograd, a write to a leaf or a buffer is ordinarily initialisation or an update."""
+    layer = carrying(write, write.target, Mode.AUTOGRAD)
+    return write.mid_forward or (layer is not None and layer not in write.target.input_of)
+
+
+def _lost(write: DataWrite, torch: TorchVersion) -> Verdict | None:
+    what = "the graph leaves out this write to `.data`"
+    layer = reached(write, Mode.TRACE)
+    if layer and (layer in write.target.carried or layer in write.source.carried or _is_local(write, layer)):
+        return NEW_TENSOR.wrong(layer, what)
+    layer = reached(write, Mode.EXPORT)
+    if layer and torch >= (2, 8) and (write.in_place or layer not in write.target.captured):
+        return NEW_TENSOR.wrong(layer, what)
+    layer = reached(write, Mode.FUNCTIONALIZE)
+    if layer and torch < (2, 4) and not write.in_place and layer not in write.target.captured:
+        return NEW_TENSOR.wrong(layer, what)
+    return None
+
+
+def _is_local(write: DataWrite, layer: Layer) -> bool:
+    target = write.target
+    return target.certain and layer not in target.captured and layer not in target.input_of
+
+
+def _doubtful(write: DataWrite, strict: bool) -> Verdict | None:
+    what = "a write to `.data`"
+    if layer := carrying(write, write.target, Mode.COMPILE, Mode.FUNCTIONALIZE):
+        return NEW_TENSOR.fragile(layer, f"{what} of a traced value", "it has broken under `inference_mode`")
+    if strict and write.stack and not (write.target.certain and write.source.certain):
+        return NEW_TENSOR.unproven(write.stack[-1], what, "the transform follows these tensors")
+    return None

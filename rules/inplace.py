@@ -1,0 +1,165 @@
+"""An in-place write that the transform cannot follow.
+
+A write is a method that ends in `_`, an augmented or item assignment, `out=`, `inplace=True` or `nn.init`, on a
+tensor or on a view of it. torch raises when:
+
+- `vmap` writes a batched value into an unbatched tensor, such as a fresh `torch.zeros`, or through a batched mask;
+- a gradient transform writes to a tensor from outside it (`functionalize` fails an internal assert);
+- the target is a differentiated input, one of the views from `unbind` or `split`, or was saved for the backward
+  pass. For a saved tensor the traceback shows the backward pass, and the finding shows the write;
+- `out=` meets a batched or differentiated value.
+
+Most in-place code is safe: filling a fresh tensor under `grad` or `jacfwd`, filling one from `zeros_like` or
+`new_zeros` of a batch under `vmap`, or updating an intermediate value that nothing has saved.
+
+## Faulty
+
+```py
+def ends(row):
+    out = torch.zeros(2)
+    out[0] = row[0]  # hazard: inplace
+    return out
+
+
+torch.vmap(ends)(torch.ones(4, 3))  # raises: RuntimeError
+```
+
+## Mended
+
+Make the target from a batched tensor, or compute the result out of place.
+
+```py
+def ends(row):
+    out = row.new_zeros(2)
+    out[0] = row[0]
+    return out
+
+
+torch.vmap(ends)(torch.ones(4, 3))
+```
+"""
+
+from __future__ import annotations
+
+from tlint.vocabulary.events import Write
+from tlint.vocabulary.findings import Verdict
+from tlint.vocabulary.rule import Conditions, rule
+from tlint.vocabulary.transforms import Mode, TorchVersion
+
+from ._advice import Advice
+from ._stack import (
+    BACKWARD,
+    FUNC,
+    FUNC_GRADIENT,
+    GRADIENT,
+    capturing,
+    carrying,
+    encloses,
+    layers,
+    outgrowing,
+    under,
+    under_func,
+)
+
+BATCH_TARGET = Advice(
+    "make the target from a batched tensor with `x.new_zeros(...)`, or compute out of place: `y = y + v`, `torch.stack`",
+    "batch the other arguments too, with `.expand()`, or call it on the whole batch or in a loop",
+)
+WHERE = Advice(
+    "use `torch.where(mask, value, x)` or `x.masked_fill(mask, value)`",
+    "call it on the whole batch or in a loop, outside `vmap`",
+)
+PASS_STATE = Advice(
+    "write to a `.clone()`, pass the tensor in as an argument, or update it outside the transform",
+    "call `.eval()` if the write belongs to training, or pass the buffers in with `torch.func.functional_call`",
+)
+OUT_OF_PLACE = Advice(
+    "compute out of place, such as `y = y + v` for `y += v`, or write to a `.clone()`",
+    "pass it a `.clone()`, or `inplace=False` where it has that option",
+)
+DROP_OUT = Advice("drop `out=`, and use the tensor that the call returns", "keep this call out of the transform")
+
+
+@rule("TL401", "inplace", on=Write)
+def check(write: Write, conditions: Conditions) -> Verdict | None:
+    torch = conditions.torch
+    if write.form == "out":
+        verdict = _out_argument(write)
+    else:
+        verdict = _outside_target(write, torch) or _batch(write, torch) or _history(write)
+    return verdict or _saved(write) or (_unproven(write) if conditions.strict else None)
+
+
+def _out_argument(write: Write) -> Verdict | None:
+    if (layer := under_func(write, *FUNC)) and layer.mode is Mode.FUNCTIONALIZE:
+        return None  # The layers around it see the call without `out=`.
+    for value in (write.source, write.target):
+        if layer := carrying(write, value, Mode.VMAP):
+            return DROP_OUT.error(layer, "`out=` has no batching rule")
+        if write.recorded and (layer := carrying(write, value, *GRADIENT)):
+            return DROP_OUT.error(layer, "a call with `out=` cannot be differentiated")
+    return None
+
+
+def _outside_target(write: Write, torch: TorchVersion) -> Verdict | None:
+    what = f"{_subject(write)} writes to a tensor from outside the transform"
+    if layer := capturing(write, write.target, *FUNC_GRADIENT):
+        return PASS_STATE.error(layer, what)
+    if layer := capturing(write, write.target, Mode.FUNCTIONALIZE):
+        # Item assignment makes a tensor of a Python number, and `functionalize` follows that one too.
+        lifts = write.form == "item" and layer not in write.source.captured
+        if lifts or layer in write.source.carried:
+            return PASS_STATE.crash(layer, what)
+    if torch < (2, 8) and (layer := capturing(write, write.target, Mode.EXPORT)):
+        return PASS_STATE.error(layer, f"{_subject(write)} writes to a tensor that is not a buffer of the module")
+    return None
+
+
+def _batch(write: Write, torch: TorchVersion) -> Verdict | None:
+    if write.form == "mask" and (layer := carrying(write, write.index, Mode.VMAP)):
+        fills = torch >= (2, 16) and not write.source.ndim and layer not in write.source.carried
+        if not fills:
+            return WHERE.error(layer, "a batched mask selects a different number of elements in each sample")
+    if layer := outgrowing(write, write.target, write.source, write.index):
+        return BATCH_TARGET.error(layer, f"{_subject(write)} writes a batched value into an unbatched tensor")
+    return None
+
+
+def _history(write: Write) -> Verdict | None:
+    """Autograd cannot rewrite the history of a leaf, or of one view among several."""
+    if not write.recorded:
+        return None
+    for layer in layers(write, *BACKWARD):
+        if layer not in write.target.carried:
+            continue
+        if layer in write.target.input_of:
+            return OUT_OF_PLACE.error(layer, f"{_subject(write)} writes to a differentiated input")
+        if write.sibling_view:
+            return OUT_OF_PLACE.error(layer, f"{_subject(write)} writes to one of several views that one call made")
+    return None
+
+
+def _saved(write: Write) -> Verdict | None:
+    layer = under(write, *BACKWARD)
+    if not (write.saved and layer):
+        return None
+    if any(encloses(write, layer, inner) for inner in layers(write, Mode.FUNCTIONALIZE)):
+        return None
+    saver = f"`{write.saved_by}`" if write.saved_by else "an earlier operation"
+    return OUT_OF_PLACE.error(layer, f"{_subject(write)} overwrites a tensor that {saver} saved for the backward pass")
+
+
+def _unproven(write: Write) -> Verdict | None:
+    subject = _subject(write)
+    if not write.target.certain and (layer := under(write, *FUNC, Mode.AUTOGRAD)):
+        return OUT_OF_PLACE.unproven(layer, subject, "its target is batched, an input or from outside")
+    for layer in layers(write, Mode.VMAP):
+        if layer.name == "vmap" and layer not in write.target.carried and not write.source.certain:
+            return BATCH_TARGET.unproven(layer, subject, "the value that it writes is batched")
+    if write.saved is None and (backward := under(write, *BACKWARD)):
+        return OUT_OF_PLACE.unproven(backward, subject, "the backward pass needs the old values")
+    return None
+
+
+def _subject(write: Write) -> str:
+    return "this assignment" if write.form in ("item", "mask") else f"`{write.op}`"

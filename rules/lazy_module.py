@@ -1,0 +1,91 @@
+"""A lazy module is first called inside a transform.
+
+An `nn.Lazy*` layer, a `LazyModuleMixin` or an uninitialized parameter gets its values on the first call, by an
+assignment to `.data` and usually a random draw. Gradient transforms refuse the assignment, and if the module was
+built outside them it corrupts memory, as it does under `functionalize`. `vmap` refuses the draw. `torch.export`,
+`jit.trace` and `torch.compile(dynamic=True)` cannot trace a parameter that has no shape.
+
+It is safe once the module has been called outside the transform, on an input that reaches every lazy layer.
+`torch.compile` with static shapes initialises a module that was built outside it.
+
+## Faulty
+
+```py
+def predict(x):
+    return torch.nn.LazyLinear(1)(x).sum()  # hazard: lazy-module
+
+
+torch.func.grad(predict)(torch.ones(3))  # raises: RuntimeError
+```
+
+## Mended
+
+Build the module outside the transform and call it once, or give the layer its input size.
+
+```py
+layer = torch.nn.LazyLinear(1)
+layer(torch.ones(3))
+
+
+def predict(x):
+    return layer(x).sum()
+
+
+torch.func.grad(predict)(torch.ones(3))
+```
+"""
+
+from __future__ import annotations
+
+from tlint.vocabulary.events import LazyInit
+from tlint.vocabulary.findings import Verdict
+from tlint.vocabulary.rule import Conditions, rule
+from tlint.vocabulary.transforms import Mode, TorchVersion
+
+from ._advice import Advice
+from ._stack import FUNC_GRADIENT, fullgraph, layers, under, under_func
+
+DRY_RUN = Advice(
+    "build the module outside the transform and call it once there, or give the layer its input size",
+    "call the model once on an example before the transform, or give it its input size",
+)
+
+
+@rule("TL201", "lazy-module", on=LazyInit)
+def check(init: LazyInit, conditions: Conditions) -> Verdict | None:
+    if init.cold is False:
+        return None
+    verdict = _refused(init, conditions.torch) or _untraceable(init)
+    if init.cold:
+        return verdict
+    if verdict and conditions.strict:
+        return DRY_RUN.unproven(init.stack[-1], f"`{init.op}`", "it has been called before")
+    return None
+
+
+def _refused(init: LazyInit, torch: TorchVersion) -> Verdict | None:
+    what = f"`{init.op}` makes its parameters inside the transform"
+    early = torch < (2, 4)
+    if layer := under_func(init, *FUNC_GRADIENT):
+        corrupts = layer in init.parameter.captured and torch >= (2, 8)
+        return DRY_RUN.failure(layer, what, crashes=early or corrupts)
+    if layer := under(init, Mode.FUNCTIONALIZE):
+        if layer in init.parameter.captured:
+            return DRY_RUN.crash(layer, what)
+        if early:
+            return DRY_RUN.error(layer, what)
+    for layer in layers(init, Mode.VMAP):
+        if init.random_init and layer.randomness in ("error", "different"):
+            return DRY_RUN.error(layer, f"`{init.op}` draws its first parameters at random inside the transform")
+    return None
+
+
+def _untraceable(init: LazyInit) -> Verdict | None:
+    if layer := under(init, Mode.EXPORT, Mode.TRACE):
+        return DRY_RUN.error(layer, f"`{init.op}` has no parameters yet when it is traced")
+    if (layer := fullgraph(init)) and layer not in init.parameter.captured | init.parameter.input_of:
+        return DRY_RUN.error(layer, f"`{init.op}` is built inside the graph")
+    for layer in layers(init, Mode.COMPILE):
+        if layer.dynamic and layer in init.parameter.captured | init.parameter.input_of:
+            return DRY_RUN.error(layer, f"`{init.op}` cannot size its parameters from a dynamic shape")
+    return None

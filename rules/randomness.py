@@ -1,0 +1,94 @@
+"""Random numbers are drawn under a transform that has not been told how to draw them.
+
+`vmap` raises on any of torch's random operations unless `randomness=` says whether the samples share the numbers.
+`jacfwd` and `hessian` are built on `vmap`, and raise too. Dropout in training mode is the usual cause.
+`randomness="different"` cannot fill an unbatched tensor in place, and `"same"` cannot draw from batched
+probabilities.
+
+NumPy's and Python's generators are invisible to torch. They run once, so every sample of a `vmap` silently gets the
+same numbers, and so does every call of a traced or exported graph.
+
+It is safe under `grad`, `jacrev`, `jvp` and `torch.compile`, and with dropout in `eval()` mode or at rate 0.
+
+## Faulty
+
+```py
+def jitter(x):
+    return x + torch.randn(3)  # hazard: randomness
+
+
+torch.vmap(jitter)(torch.zeros(4, 3))  # raises: RuntimeError
+```
+
+## Mended
+
+Say what you mean with `randomness=`, or draw the numbers outside and pass them in.
+
+```py
+def jitter(x):
+    return x + torch.randn(3)
+
+
+torch.vmap(jitter, randomness="different")(torch.zeros(4, 3))
+```
+"""
+
+from __future__ import annotations
+
+from tlint.vocabulary.events import RandomDraw
+from tlint.vocabulary.findings import Verdict
+from tlint.vocabulary.rule import Conditions, rule
+from tlint.vocabulary.transforms import Layer, Mode
+
+from ._advice import Advice
+from ._stack import layers, reached
+
+CHOOSE = Advice(
+    'pass `randomness="different"` or `"same"` to `vmap`, or turn dropout off with `.eval()`',
+    'call `.eval()` on the model, or pass `randomness="different"` to `vmap`',
+)
+ONE_FUNCTION = Advice(
+    'turn dropout off with `.eval()` or `training=False`, or use `jacfwd(..., randomness="same")`',
+    "call `.eval()` on the model, or use `jacrev`",
+)
+OUT_OF_PLACE = Advice(
+    "draw out of place, such as with `torch.randn`, or fill a tensor that is made from a batched one",
+    'call `.eval()` on the model, or pass `randomness="same"`',
+)
+DIFFERENT = Advice(
+    'pass `randomness="different"`, or compare the probabilities with `torch.rand`',
+    'pass `randomness="different"` to `vmap`',
+)
+USE_TORCH = Advice(
+    'draw with torch (under `vmap`, with `randomness="different"`), or draw outside and pass the numbers in',
+    "call it in a loop, outside the transform",
+)
+
+
+@rule("TL601", "randomness", on=RandomDraw)
+def check(draw: RandomDraw, conditions: Conditions) -> Verdict | None:
+    if draw.library != "torch":
+        return _drawn_once(draw)
+    return next(filter(None, (_refused(draw, layer) for layer in layers(draw, Mode.VMAP))), None)
+
+
+def _refused(draw: RandomDraw, layer: Layer) -> Verdict | None:
+    match layer.randomness:
+        case "error":
+            advice = CHOOSE if layer.name == "vmap" else ONE_FUNCTION
+            return advice.error(layer, f"`{draw.op}` draws random numbers, and no `randomness=` allows that")
+        case "different" if draw.target and draw.target.certain and layer not in draw.target.carried:
+            return OUT_OF_PLACE.error(layer, f"`{draw.op}` cannot put different numbers in one unbatched tensor")
+        case "same" if draw.probabilities and layer in draw.probabilities.carried:
+            return DIFFERENT.error(layer, f"`{draw.op}` cannot make the same draw from different probabilities")
+    return None
+
+
+def _drawn_once(draw: RandomDraw) -> Verdict | None:
+    # The columns of a Jacobian should share their numbers, so `jacfwd`'s own `vmap` does no harm.
+    layer = reached(draw, Mode.VMAP)
+    if layer and layer.name == "vmap" and layer.randomness in ("error", "different"):
+        return USE_TORCH.wrong(layer, f"`{draw.op}` runs once, and gives every sample the same numbers")
+    if layer := reached(draw, Mode.TRACE, Mode.EXPORT):
+        return USE_TORCH.wrong(layer, f"`{draw.op}` runs once, and its numbers are stored in the graph")
+    return None

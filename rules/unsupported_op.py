@@ -1,0 +1,83 @@
+"""An operator or a stock layer does not support the transform around it.
+
+Some of torch's operators have no batching rule, no forward derivative or no second derivative. The recurrent
+layers `nn.LSTM`, `nn.GRU` and `nn.RNN` run under neither `vmap` nor `fullgraph=True`. `one_hot` with a size works
+under `vmap`, but checks its values, and so raises, when a gradient transform lies in between.
+
+It is safe when the transform follows none of the operator's arguments.
+
+## Faulty
+
+```py
+def loss(logits, label):
+    target = torch.nn.functional.one_hot(label, 3)  # hazard: unsupported-op
+    return -(logits.log_softmax(0) * target).sum()
+
+
+torch.vmap(torch.func.grad(loss))(torch.randn(2, 3), torch.tensor([0, 2]))  # raises: RuntimeError
+```
+
+## Mended
+
+Write the operation with simpler operators.
+
+```py
+def loss(logits, label):
+    target = torch.arange(3) == label
+    return -(logits.log_softmax(0) * target).sum()
+
+
+torch.vmap(torch.func.grad(loss))(torch.randn(2, 3), torch.tensor([0, 2]))
+```
+"""
+
+from __future__ import annotations
+
+from tlint.vocabulary.events import LimitedOperator
+from tlint.vocabulary.findings import Verdict
+from tlint.vocabulary.rule import Conditions, rule
+from tlint.vocabulary.transforms import Mode
+
+from ._advice import Advice
+from ._stack import BACKWARD, bare_batch, carrying, encloses, layers, linearizing, one_graph
+
+RECURRENT = ("nn.LSTM", "nn.GRU", "nn.RNN")
+
+WHOLE_BATCH = Advice(
+    "call it on the whole batch outside `vmap`, or write it with simpler operators",
+    "call it on the whole batch or in a loop, outside `vmap`",
+)
+REVERSE_MODE = Advice(
+    "use reverse mode (`jacrev`, `vjp`), or write it with simpler operators",
+    "use reverse mode: `jacrev` for `jacfwd`, and `jacrev(jacrev(f))` for `hessian`",
+)
+SIMPLER = Advice("write it with simpler operators", "keep this call out of the second derivative")
+COMPARE = Advice("use `torch.arange(n) == index.unsqueeze(-1)`", "encode the labels before the transform")
+ALLOW_BREAKS = Advice(
+    "drop `fullgraph=True` or `strict=True`, or loop over a cell such as `nn.LSTMCell`",
+    "drop `fullgraph=True` or `strict=True`",
+)
+
+
+@rule("TL603", "unsupported-op", on=LimitedOperator)
+def check(call: LimitedOperator, conditions: Conditions) -> Verdict | None:
+    if call.operator == "F.one_hot":
+        return _checked_labels(call)
+    if call.operator in RECURRENT and (layer := one_graph(call, conditions.torch)):
+        return ALLOW_BREAKS.error(layer, f"Dynamo does not trace `{call.op}`")
+    if "no_vmap" in call.limits and (layer := carrying(call, call.value, Mode.VMAP)):
+        return WHOLE_BATCH.error(layer, f"`{call.op}` has no batching rule")
+    if "no_forward_ad" in call.limits and (layer := carrying(call, call.value, Mode.FORWARD)):
+        return REVERSE_MODE.error(layer, f"`{call.op}` has no forward derivative")
+    if "no_double_backward" in call.limits and call.reaches_result and (inner := carrying(call, call.value, *BACKWARD)):
+        for outer in layers(call, *BACKWARD):
+            if outer in call.value.carried and encloses(call, outer, inner):
+                return SIMPLER.error(outer, f"`{call.op}` has no second derivative")
+    return None
+
+
+def _checked_labels(call: LimitedOperator) -> Verdict | None:
+    hidden_batch = None if bare_batch(call, call.value) else carrying(call, call.value, Mode.VMAP)
+    if layer := hidden_batch or linearizing(call):
+        return COMPARE.error(layer, f"`{call.op}` reads its labels as numbers to check their range")
+    return None
