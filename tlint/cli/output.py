@@ -1,0 +1,96 @@
+"""Prints a report in the chosen format, on the right stream."""
+
+from __future__ import annotations
+
+import os
+import sys
+from dataclasses import replace
+
+from tlint.cli.options import Options
+from tlint.cli.session import Session
+from tlint.cli.terminal import wants_colour, write_output
+from tlint.errors import TlintError
+from tlint.report import summary
+from tlint.report.model import Report
+from tlint.report.text import render_finding, render_headline
+
+
+def publish(report: Report, session: Session) -> int:
+    """Return the exit status."""
+    options = session.options
+    if options.write_baseline:
+        report = _accept(report, options.write_baseline)
+    # A patch or a fixed source has taken standard output.
+    is_displaced = options.diff or (options.fix and session.stdin_path is not None)
+    is_plain = is_displaced or options.output_file is not None
+    body = "" if options.diff else _body(report, options, colour=not is_plain and wants_colour())
+    closing = [] if options.quiet else [*summary.listings(report, options.verbose)]
+    closing += [] if options.quiet else ["\n".join(summary.totals(report, options.verbose))]
+    for problem in summary.problems(report):
+        print(problem, file=sys.stderr)
+
+    closes_body = not (options.machine_readable or is_plain)
+    text = _paragraphs([body, *closing] if closes_body else [body])
+    if options.output_file:
+        _save(options.output_file, text.encode("utf-8", "backslashreplace"))
+    elif is_displaced:
+        sys.stderr.write(text)
+    else:
+        write_output(text)
+    if not closes_body:
+        sys.stderr.write(_paragraphs(closing))
+    return 0 if options.exit_zero and report.exit_status == 1 else report.exit_status
+
+
+def _body(report: Report, options: Options, *, colour: bool) -> str:
+    if options.statistics:
+        return _statistics(report, as_json=options.machine_readable)
+    if options.output_format == "full":
+        return "\n\n".join(render_finding(finding, report.sources, colour=colour) for finding in report.findings)
+    if options.output_format == "concise":
+        return "\n".join(render_headline(finding, report.sources, colour=colour) for finding in report.findings)
+    if options.output_format == "json":
+        from tlint.report.json_format import render_json
+
+        return render_json(report)
+    if options.output_format == "sarif":
+        from tlint.judging.selection import known_rules
+        from tlint.report.sarif import render_sarif
+
+        return render_sarif(report, known_rules())
+    from tlint.report.github import render_github
+
+    return render_github(report)
+
+
+def _statistics(report: Report, *, as_json: bool) -> str:
+    rows = summary.statistics(report)
+    if as_json:
+        import json
+
+        return json.dumps([{"code": code, "name": name, "count": count} for count, code, name in rows], indent=2)
+    return "\n".join(f"{count:>5}  {code}  {name}" for count, code, name in rows)
+
+
+def _accept(report: Report, path: str) -> Report:
+    from tlint.judging.baseline import Baseline
+
+    if report.wrong_calls:
+        return report
+    # Reading it first keeps the entries of other files, and refuses to overwrite what is not a baseline.
+    baseline = Baseline.read(path) if os.path.isfile(path) and os.path.getsize(path) else Baseline(path)
+    _save(path, baseline.updated(report.findings, report.files, report.sources).to_bytes())
+    return replace(report, findings=(), baselined=len(report.findings))
+
+
+def _save(path: str, content: bytes) -> None:
+    try:
+        os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
+        with open(path, "wb") as file:
+            file.write(content)
+    except OSError as error:
+        raise TlintError(f"{path}: cannot be written: {error.strerror}") from error
+
+
+def _paragraphs(blocks: list[str]) -> str:
+    return "\n".join(block + "\n" for block in blocks if block)

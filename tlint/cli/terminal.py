@@ -1,0 +1,52 @@
+"""The standard streams: colour, progress, and a reader that goes away."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+#: In seconds. A shorter run shows no progress.
+PROGRESS_DELAY = 0.5
+_PROGRESS_INTERVAL = 0.1
+_CLEAR_LINE = "\r\x1b[K"
+
+
+def wants_colour() -> bool:
+    if os.environ.get("NO_COLOR"):
+        return False
+    return bool(os.environ.get("FORCE_COLOR")) or (sys.stdout.isatty() and os.environ.get("TERM") != "dumb")
+
+
+def write_output(output: str | bytes) -> None:
+    """Write to standard output. If the reader has left, as `head` does, the run goes on to its own exit status."""
+    try:
+        if isinstance(output, bytes):
+            sys.stdout.buffer.write(output)
+        else:
+            sys.stdout.write(output)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
+
+
+@contextmanager
+def progress_line(enabled: bool) -> Iterator[Callable[[int, int], None] | None]:
+    if not enabled or not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+        yield None
+        return
+    due = first_due = time.monotonic() + PROGRESS_DELAY
+
+    def show(done: int, total: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + _PROGRESS_INTERVAL
+            print(f"{_CLEAR_LINE}Checking: {done} of {total} files", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield show
+    finally:
+        if due != first_due:
+            print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)

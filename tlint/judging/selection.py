@@ -1,0 +1,59 @@
+"""Which rules are on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from tlint.errors import unknown
+from tlint.judging.rulebook import UNUSED_CODE, all_rules
+from tlint.judging.unused import UNUSED
+from tlint.vocabulary.findings import Finding
+from tlint.vocabulary.rule import Rule
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The default has every rule on but `unused-suppression`, and loads none of them."""
+
+    #: `None` stands for the default.
+    codes: frozenset[str] | None = None
+
+    @classmethod
+    def parse(cls, select: Iterable[str] = (), ignore: Iterable[str] = ()) -> Selection:
+        return cls().refined(_listed(select) or None, _listed(ignore))
+
+    def refined(
+        self, select: Iterable[str] | None, ignore: Iterable[str] | None, extend: Iterable[str] | None = None
+    ) -> Selection:
+        """Start afresh if `select` is given. The narrower of two selectors wins, and on a tie `ignore` does."""
+        choices = [(resolve(selector), True) for selector in (*(select or ()), *(extend or ()))]
+        choices += [(resolve(selector), False) for selector in ignore or ()]
+        if select is None and not choices:
+            return self
+        codes = {rule.code for rule in known_rules() if select is None and self.allows(rule)}
+        for chosen, is_on in sorted(choices, key=lambda choice: -len(choice[0])):
+            codes = codes | chosen if is_on else codes - chosen
+        return Selection(frozenset(codes))
+
+    def allows(self, rule: Rule | Finding) -> bool:
+        return rule.code != UNUSED_CODE if self.codes is None else rule.code in self.codes
+
+
+def known_rules() -> tuple[Rule, ...]:
+    return tuple(sorted((*all_rules(), UNUSED), key=lambda rule: rule.code))
+
+
+def resolve(selector: str) -> frozenset[str]:
+    """Return the codes that a code, the start of a code, a name or `ALL` stands for."""
+    rules = known_rules()
+    prefix = "" if selector == "ALL" else selector.upper()
+    codes = frozenset(rule.code for rule in rules if rule.name == selector)
+    codes = codes or frozenset(rule.code for rule in rules if selector and rule.code.startswith(prefix))
+    if not codes:
+        raise unknown("rule", selector, [label for rule in rules for label in (rule.code, rule.name)])
+    return codes
+
+
+def _listed(selectors: Iterable[str]) -> tuple[str, ...]:
+    return (selectors,) if isinstance(selectors, str) else tuple(selectors)

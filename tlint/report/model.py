@@ -1,0 +1,61 @@
+"""Everything that a run has to say."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from tlint.judging.rulebook import UNUSED_CODE
+from tlint.sources.store import Sources
+from tlint.vocabulary.findings import Effect, Finding, Step
+from tlint.vocabulary.transforms import TorchVersion
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A further list of places."""
+
+    #: Its key in JSON.
+    key: str
+    title: str
+    steps: tuple[Step, ...]
+
+
+@dataclass(frozen=True)
+class Report:
+    findings: tuple[Finding, ...] = ()
+    sources: Sources = field(default_factory=Sources)
+    #: The files that were asked for and read.
+    files: frozenset[str] = frozenset()
+    sites: tuple[Step, ...] = ()
+    unchecked: tuple[Step, ...] = ()
+    unreadable: tuple[Step, ...] = ()
+    internal_errors: tuple[Step, ...] = ()
+    listings: tuple[Listing, ...] = ()
+    #: One for each different project.
+    torch_versions: tuple[TorchVersion, ...] = ()
+    #: No version was given or found.
+    torch_is_assumed: bool = False
+    #: The files where a `fragile` finding fails the run.
+    strict_paths: frozenset[str] = frozenset()
+    suppressed: int = 0
+    baselined: int = 0
+    fixed: int = 0
+    #: What went wrong besides: it fails the run as a finding does.
+    failure: str | None = None
+    #: Parts of the call that were wrong, though the rest could be done.
+    wrong_calls: tuple[str, ...] = ()
+
+    def fails(self, finding: Finding) -> bool:
+        if finding.status == "refuted":
+            return False
+        # An unused suppression is reported only to those who ask for it.
+        is_wanted = finding.span.path in self.strict_paths or finding.code == UNUSED_CODE
+        return finding.effect is not Effect.FRAGILE or is_wanted
+
+    @property
+    def exit_status(self) -> int:
+        if self.wrong_calls:
+            return 2
+        if self.failure or self.unreadable or any(map(self.fails, self.findings)):
+            return 1
+        return 2 if self.internal_errors else 0

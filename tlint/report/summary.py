@@ -1,0 +1,73 @@
+"""What follows the findings in a report for people: lists of places, and the totals."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from tlint.report.model import Listing, Report
+from tlint.report.places import counted, place, printable
+
+
+def problems(report: Report) -> Iterator[str]:
+    """Yield the messages that belong on standard error in every format."""
+    for message in report.wrong_calls:
+        yield f"error: {printable(message)}"
+    for step in report.unreadable:
+        yield printable(f"error: {place(step.path, step.line, report.sources)}: {step.note}")
+    for step in report.internal_errors:
+        where = place(step.path, step.line, report.sources)
+        yield printable(f"error: {where}: a fault of tlint's own left this unchecked: {step.note}")
+    if report.failure:
+        yield f"error: {printable(report.failure)}"
+
+
+def listings(report: Report, verbose: bool) -> Iterator[str]:
+    details = (
+        Listing("sites", "Transform sites that were checked", report.sites),
+        Listing("unchecked", "Calls that could not be followed", report.unchecked),
+    )
+    for listing in (*(details if verbose else ()), *report.listings):
+        if listing.steps:
+            lines = [printable(f"  {place(s.path, s.line, report.sources)}  {s.note}") for s in listing.steps]
+            yield "\n".join([f"{listing.title}:", *lines])
+
+
+def totals(report: Report, verbose: bool) -> Iterator[str]:
+    """The last line always says how much was looked at."""
+    if fixable := _fixable(report):
+        yield fixable
+    if report.torch_is_assumed:
+        yield "No environment with torch was found; name one with --python, or give --torch-version."
+    versions = " and ".join(f"{major}.{minor}" for major, minor in report.torch_versions)
+    torch = f" for torch {versions}{' (assumed)' if report.torch_is_assumed else ''}" if versions else ""
+    hint = " (--verbose lists them)" if report.unchecked and not verbose else ""
+    unread = f"; {counted(len(report.unreadable), 'file')} could not be read" if report.unreadable else ""
+    yield (
+        f"{_found(report)}. Checked {counted(len(report.sites), 'transform site')} in "
+        f"{counted(len(report.files), 'file')}{torch}; "
+        f"{counted(len(report.unchecked), 'call')} could not be followed{hint}{unread}."
+    )
+
+
+def statistics(report: Report) -> list[tuple[int, str, str]]:
+    """Return each rule's count, code and name, the commonest first."""
+    counts = Counter((finding.code, finding.name) for finding in report.findings)
+    return sorted(((count, *rule) for rule, count in counts.items()), key=lambda row: (-row[0], row[1]))
+
+
+def _found(report: Report) -> str:
+    findings = sorted(report.findings, key=lambda finding: -finding.effect.severity)
+    kinds = Counter(finding.status or finding.effect.value for finding in findings)
+    text = counted(len(findings), "finding") if findings else "No findings"
+    if kinds:
+        text += f" ({', '.join(f'{count} {kind}' for kind, count in kinds.items())})"
+    others = {"fixed": report.fixed, "suppressed": report.suppressed, "in the baseline": report.baselined}
+    return ", ".join([text, *(f"{count} {label}" for label, count in others.items() if count)])
+
+
+def _fixable(report: Report) -> str:
+    safety = Counter(finding.fix.safe for finding in report.findings if finding.fix)
+    offers = {"--fix": safety[True], "--fix --unsafe-fixes": safety[False]}
+    parts = [f"{count} with {flags}" for flags, count in offers.items() if count]
+    return f"Fixable: {', and '.join(parts)}." if parts else ""
