@@ -1,1 +1,56 @@
-"""Watches tensors and transforms while a program runs."""
+"""Watches tensors and transforms while a program runs.
+
+Importing this package does not import torch; the first use of one of its names does.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from ._errors import ConstError, GuardError
+
+if TYPE_CHECKING:
+    from ._cache import cache_until_modified as cache_until_modified
+    from ._const import add_const_methods as add_const_methods
+    from ._const import const as const
+    from ._const import is_const as is_const
+    from ._const import make_const as make_const
+    from ._const import make_writable as make_writable
+    from ._on_modify import Write as Write
+    from ._on_modify import on_modify as on_modify
+
+_HOMES = {
+    "Write": "_on_modify",
+    "add_const_methods": "_const",
+    "cache_until_modified": "_cache",
+    "const": "_const",
+    "is_const": "_const",
+    "make_const": "_const",
+    "make_writable": "_const",
+    "on_modify": "_on_modify",
+}
+
+__all__ = ["ConstError", "GuardError"]
+__all__ += _HOMES
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
+
+
+def _load(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    try:
+        home = importlib.import_module(f".{_HOMES[name]}", __name__)
+    except (AttributeError, ImportError) as error:
+        if isinstance(error, ModuleNotFoundError) and error.name in ("torch", "numpy"):
+            raise ModuleNotFoundError(
+                f"runtime_guard needs {error.name}: install torch-tlint with its `guard` extra", name=error.name
+            ) from error
+        raise GuardError(f"runtime_guard does not support the torch that is installed: {error}") from error
+    value = globals()[name] = getattr(home, name)
+    return value
+
+
+if not TYPE_CHECKING:  # A type checker would take every misspelt name for one of these.
+    __getattr__ = _load

@@ -1,0 +1,76 @@
+"""Modification hooks: a callback before each write to a tensor's memory."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from ._frames import user_line
+from ._private.dynamo import eager
+from ._watches import Watch
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    """What an `on_modify` callback is told."""
+
+    #: `add_`, `add.out`, `.data =`, ...; or `numpy`, `__dlpack__` or `data_ptr` when other code is handed the memory.
+    op: str
+    #: The innermost line outside torch.
+    path: str
+    line: int
+
+
+class _Callback(Watch):
+    __slots__ = ("_callback", "_running_on")
+
+    def __init__(self, callback: Callable[[Write], object]) -> None:
+        super().__init__()
+        self._callback = callback
+        self._running_on: set[int] = set()
+
+    def before_write(self, op: str) -> None:
+        thread = threading.get_ident()
+        # An earlier callback of the same write may have removed this one.
+        if self.places and thread not in self._running_on:
+            self._running_on.add(thread)
+            try:
+                self._callback(Write(op, *user_line()))
+            finally:
+                self._running_on.discard(thread)
+
+
+class Handle:
+    """Removes a hook, by `remove()` or at the end of a `with` block."""
+
+    def __init__(self, watch: Watch) -> None:
+        self._watch = watch
+
+    @eager
+    def remove(self) -> None:
+        self._watch.stop()
+
+    def __enter__(self) -> Handle:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
+
+@eager
+def on_modify(tensor: Tensor, callback: Callable[[Write], object]) -> Handle:
+    """Call `callback(write)` before `tensor` changes through any alias, on the thread that writes.
+
+    It may be called more than once for one statement, but not for its own writes. If it raises, the write does not
+    happen. The hook does not keep the tensor alive, and follows it when it is pointed at other memory.
+    """
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"`on_modify` takes a tensor, not {type(tensor).__name__}")
+    if not callable(callback):
+        raise TypeError(f"the callback of `on_modify` must be callable, not {type(callback).__name__}")
+    watch = _Callback(callback)
+    watch.start(tensor)
+    return Handle(watch)

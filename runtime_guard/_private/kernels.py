@@ -1,0 +1,86 @@
+"""The write hook as kernels in torch's dispatcher (torch 2.4 and later).
+
+Each writing operator gets a kernel at `BackendSelect`, the last stop before the device's own code. It is below every
+transform, applies to every thread, and is no mode, so `torch.compile` and torch's fast paths do not notice it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from .._threads import other_threads_wait
+from . import numbers
+from .dynamo import eager, never_compile
+from .numbers import NUMBER_TYPES, call_with_numbers
+from .operators import Argument, Writer, writers
+from .storage import plain_storage_key
+
+if TYPE_CHECKING:
+    from .._listeners import Listeners
+
+_C: Any = torch._C
+_KEY = "BackendSelect"
+
+
+class Kernels:
+    name = "dispatcher kernels"
+
+    def __init__(self, listeners: Listeners) -> None:
+        numbers.prepare()
+        self._kernels = {name: _kernel(each, listeners) for name, each in writers().items() if not each.composite}
+        self._library: Any = None
+
+    def install(self) -> None:
+        if self._library is None:
+            # `torch.library.Library` does the same, but takes 50 times as long.
+            self._library = _C._dispatch_library("IMPL", "aten", "")
+            for name, kernel in self._kernels.items():
+                self._library.impl(name, _KEY, kernel, True)
+
+    def uninstall(self) -> None:
+        # Torch frees a kernel even while another thread waits for the GIL inside it. The kernels then stay, and
+        # pass every call on, until a later removal finds the other threads at rest.
+        if self._library is not None and other_threads_wait():
+            library, self._library = self._library, None
+            library.reset()
+
+
+def _kernel(writer: Writer, listeners: Listeners) -> Callable[..., Any]:
+    schema = writer.schema
+    redispatch = _C._dispatch_find_schema_or_throw(schema.name, schema.overload_name).redispatch_boxed
+    below = _C._dispatch_keyset_full_after(getattr(_C.DispatchKey, _KEY))
+    operands = tuple(
+        position
+        for position, argument in enumerate(schema.arguments)
+        if str(argument.type) in ("Tensor", "Optional[Tensor]") and not argument.kwarg_only and not argument.alias_info
+    )
+
+    @eager
+    def general(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+        targets = writer.targets(args, kwargs)
+        if not listeners.watch_any(targets):
+            return call_with_numbers(redispatch, keys & below, args, kwargs, operands)
+        with listeners.writing(writer.label, targets, rebinds=writer.rebinds):
+            return call_with_numbers(redispatch, keys & below, args, kwargs, operands)
+
+    # Nearly every write comes this way, so the path of an unwatched tensor calls no Python function.
+    @never_compile
+    def in_place(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            key = plain_storage_key(args[0])
+        except RuntimeError:
+            key = 0
+        for watched in listeners.watched:
+            if not key or key in watched:
+                return general(keys, *args, **kwargs)
+        for position in operands:
+            if type(args[position]) in NUMBER_TYPES:
+                return call_with_numbers(redispatch, keys & below, args, kwargs, operands)
+        return redispatch(keys & below, *args, **kwargs)
+
+    writes_self = writer.written == ((Argument(0, "self"), None),) and str(schema.arguments[0].type) == "Tensor"
+    operands_always_given = not any(schema.arguments[position].has_default_value() for position in operands)
+    return in_place if writes_self and operands_always_given else general

@@ -1,0 +1,141 @@
+"""Hooks on the ways to change a tensor that do not pass through the dispatcher."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterable
+from types import MethodType
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from .._frames import is_user_file
+from .dynamo import eager, never_compile
+
+if TYPE_CHECKING:
+    from .._listeners import Listeners
+
+
+class Replacements:
+    """Attributes that were replaced and can be put back."""
+
+    def __init__(self) -> None:
+        self._made: list[tuple[object, str, object, object]] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._made)
+
+    def replace(self, owner: object, name: str, wrap: Callable[[Any], object]) -> None:
+        """Replace an attribute by `wrap(attribute)`, if this torch has it."""
+        if hasattr(owner, name):
+            replacement = wrap(inspect.getattr_static(owner, name))
+            self._made.append((owner, name, vars(owner).get(name), replacement))
+            setattr(owner, name, replacement)
+
+    def undo(self) -> None:
+        while self._made:
+            owner, name, original, replacement = self._made.pop()
+            if vars(owner).get(name) is not replacement:
+                continue  # Someone has patched it since, and restoring ours would drop theirs.
+            if original is None:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, original)
+
+
+class _Method:
+    """Replaces a method on instances. The class still gives torch's own, which modes and Dynamo know by identity."""
+
+    def __init__(self, replacement: Callable[..., Any], original: Any) -> None:
+        self._original = original
+        self._replacement = functools.partial(replacement, original)
+
+    @never_compile
+    def __get__(self, tensor: Tensor | None, owner: type | None = None) -> Any:
+        return self._original if tensor is None else MethodType(self._replacement, tensor)
+
+
+class _Data:
+    """Replaces `Tensor.data`, likewise on instances alone."""
+
+    def __init__(self, listeners: Listeners, original: Any) -> None:
+        self._listeners = listeners
+        self._original = original
+
+    @never_compile
+    def __get__(self, tensor: Tensor | None, owner: type | None = None) -> Any:
+        return self._original.__get__(tensor, owner)
+
+    @eager
+    def __set__(self, tensor: Tensor, value: Any) -> None:
+        with self._listeners.writing(".data =", [tensor], rebinds=True, source=value):
+            self._original.__set__(tensor, value)
+
+    def __delete__(self, tensor: Tensor) -> None:
+        self._original.__delete__(tensor)
+
+
+class Patches:
+    def __init__(self, listeners: Listeners) -> None:
+        self._listeners = listeners
+        self._replacements = Replacements()
+
+    def install(self) -> None:
+        if self._replacements:
+            return
+        replace = self._replacements.replace
+        replace(Tensor, "data", functools.partial(_Data, self._listeners))
+        replace(Tensor, "numpy", functools.partial(_Method, self._numpy))
+        replace(Tensor, "__dlpack__", functools.partial(_Method, self._dlpack))
+        replace(Tensor, "data_ptr", functools.partial(_Method, self._data_ptr))
+        replace(torch.utils, "swap_tensors", self._announcing_swaps)
+        replace(torch._C, "_increment_version", self._announcing_versions)
+
+    def uninstall(self) -> None:
+        self._replacements.undo()
+
+    @eager
+    def _numpy(self, original: Any, tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
+        array = original(tensor, *args, **kwargs)
+        if not self._listeners.exporting("numpy", tensor, address=array.__array_interface__["data"][0]):
+            array.flags.writeable = False
+        return array
+
+    @eager
+    def _dlpack(self, original: Any, tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
+        capsule = original(tensor, *args, **kwargs)
+        self._listeners.exporting("__dlpack__", tensor)
+        return capsule
+
+    @eager
+    def _data_ptr(self, original: Any, tensor: Tensor) -> Any:
+        address = original(tensor)
+        # Torch's own Python code only compares addresses. One frame up is `eager`.
+        caller = sys._getframe(1).f_back
+        if caller is not None and is_user_file(caller.f_code.co_filename):
+            self._listeners.exporting("data_ptr", tensor)
+        return address
+
+    def _announcing_swaps(self, original: Callable[[Tensor, Tensor], None]) -> Callable[..., None]:
+        @eager
+        @functools.wraps(original)
+        def swap_tensors(t1: Tensor, t2: Tensor) -> None:
+            writing = functools.partial(self._listeners.writing, "swap_tensors", rebinds=True)
+            with writing([t1], source=t2), writing([t2], source=t1):
+                original(t1, t2)
+
+        return swap_tensors
+
+    def _announcing_versions(self, original: Callable[[Any], None]) -> Callable[..., None]:
+        """Inductor and custom operators write through raw pointers, and tell autograd so with this call."""
+
+        @eager
+        def increment_version(written: Tensor | Iterable[Tensor]) -> None:
+            tensors = [written] if isinstance(written, Tensor) else list(written)
+            with self._listeners.writing("increment_version", tensors, rebinds=False):
+                original(written if isinstance(written, Tensor) else tensors)
+
+        return increment_version

@@ -1,0 +1,35 @@
+"""Finding the tensors in what a user passes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from torch import Tensor, nn
+
+from ._private.trees import flatten
+
+
+def named_tensors(value: object, name: str = "") -> Iterator[tuple[str, Tensor]]:
+    """Yield a tensor, a module's parameters and buffers, or those in nested containers, each with its path."""
+    if isinstance(value, Tensor):
+        yield name, value
+    elif isinstance(value, nn.Module):
+        yield from value.named_parameters(name)
+        yield from value.named_buffers(name)
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from named_tensors(item, f"{name}[{key!r}]")
+    elif isinstance(value, list | tuple | set | frozenset):
+        for index, item in enumerate(value):
+            yield from named_tensors(item, f"{name}[{index}]")
+    elif is_container(value):
+        for leaf in flatten(value)[0]:
+            yield from named_tensors(leaf, name)
+
+
+def is_container(value: object) -> bool:
+    """Tell whether `named_tensors` looks inside this value."""
+    if isinstance(value, nn.Module | Mapping | list | tuple | set | frozenset):
+        return True
+    leaves = flatten(value)[0]
+    return len(leaves) != 1 or leaves[0] is not value
