@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING
 from ._errors import ConstError, GuardError
 
 if TYPE_CHECKING:
-    from ._cache import cache_until_modified as cache_until_modified
-    from ._const import add_const_methods as add_const_methods
-    from ._const import const as const
-    from ._const import is_const as is_const
-    from ._const import make_const as make_const
-    from ._const import make_writable as make_writable
-    from ._on_modify import Write as Write
-    from ._on_modify import on_modify as on_modify
+    from ._memory.cache import cache_until_modified as cache_until_modified
+    from ._memory.const import add_const_methods as add_const_methods
+    from ._memory.const import const as const
+    from ._memory.const import is_const as is_const
+    from ._memory.const import make_const as make_const
+    from ._memory.const import make_writable as make_writable
+    from ._memory.on_modify import Write as Write
+    from ._memory.on_modify import on_modify as on_modify
 
 _HOMES = {
-    "Write": "_on_modify",
-    "add_const_methods": "_const",
-    "cache_until_modified": "_cache",
-    "const": "_const",
-    "is_const": "_const",
-    "make_const": "_const",
-    "make_writable": "_const",
-    "on_modify": "_on_modify",
+    "Write": "_memory.on_modify",
+    "add_const_methods": "_memory.const",
+    "cache_until_modified": "_memory.cache",
+    "const": "_memory.const",
+    "is_const": "_memory.const",
+    "make_const": "_memory.const",
+    "make_writable": "_memory.const",
+    "on_modify": "_memory.on_modify",
 }
 
 __all__ = ["ConstError", "GuardError"]

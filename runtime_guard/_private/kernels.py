@@ -13,24 +13,28 @@ import torch
 
 from .._threads import other_threads_wait
 from . import numbers
+from .device_numbers import TENSOR_OVERLOADS, diverting
 from .dynamo import eager, never_compile
 from .numbers import NUMBER_TYPES, call_with_numbers
 from .operators import Argument, Writer, writers
 from .storage import plain_storage_key
 
 if TYPE_CHECKING:
-    from .._listeners import Listeners
+    from .._memory.announcer import Announcer
 
 _C: Any = torch._C
 _KEY = "BackendSelect"
 
 
 class Kernels:
-    name = "dispatcher kernels"
-
-    def __init__(self, listeners: Listeners) -> None:
+    def __init__(self, announcer: Announcer) -> None:
         numbers.prepare()
-        self._kernels = {name: _kernel(each, listeners) for name, each in writers().items() if not each.composite}
+        self._kernels = {name: _kernel(each, announcer) for name, each in writers().items() if not each.composite}
+        for name, tensor_overload in TENSOR_OVERLOADS.items():
+            if _C._dispatch_has_kernel(name):
+                usual = self._kernels.get(name) or _passing_on(*name.split("."))
+                for_tensors = self._kernels.get(".".join(tensor_overload)) or _passing_on(*tensor_overload)
+                self._kernels[name] = diverting(usual, for_tensors)
         self._library: Any = None
 
     def install(self) -> None:
@@ -48,10 +52,20 @@ class Kernels:
             library.reset()
 
 
-def _kernel(writer: Writer, listeners: Listeners) -> Callable[..., Any]:
+def _keys_below() -> Any:
+    return _C._dispatch_keyset_full_after(getattr(_C.DispatchKey, _KEY))
+
+
+def _passing_on(name: str, overload: str) -> Callable[..., Any]:
+    redispatch = _C._dispatch_find_schema_or_throw(name, overload).redispatch_boxed
+    below = _keys_below()
+    return lambda keys, /, *args, **kwargs: redispatch(keys & below, *args, **kwargs)
+
+
+def _kernel(writer: Writer, announcer: Announcer) -> Callable[..., Any]:
     schema = writer.schema
     redispatch = _C._dispatch_find_schema_or_throw(schema.name, schema.overload_name).redispatch_boxed
-    below = _C._dispatch_keyset_full_after(getattr(_C.DispatchKey, _KEY))
+    below = _keys_below()
     operands = tuple(
         position
         for position, argument in enumerate(schema.arguments)
@@ -61,21 +75,21 @@ def _kernel(writer: Writer, listeners: Listeners) -> Callable[..., Any]:
     @eager
     def general(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         targets = writer.targets(args, kwargs)
-        if not listeners.watch_any(targets):
+        if not announcer.concerns(targets):
             return call_with_numbers(redispatch, keys & below, args, kwargs, operands)
-        with listeners.writing(writer.label, targets, rebinds=writer.rebinds):
+        with announcer.writing(writer.label, targets, rebinds=writer.rebinds):
             return call_with_numbers(redispatch, keys & below, args, kwargs, operands)
 
     # Nearly every write comes this way, so the path of an unwatched tensor calls no Python function.
     @never_compile
     def in_place(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+        listener = announcer.listener
         try:
-            key = plain_storage_key(args[0])
+            unwatched = plain_storage_key(args[0]) not in listener.keys
         except RuntimeError:
-            key = 0
-        for watched in listeners.watched:
-            if not key or key in watched:
-                return general(keys, *args, **kwargs)
+            unwatched = False
+        if not unwatched or listener.matches_addresses:
+            return general(keys, *args, **kwargs)
         for position in operands:
             if type(args[position]) in NUMBER_TYPES:
                 return call_with_numbers(redispatch, keys & below, args, kwargs, operands)

@@ -10,24 +10,22 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from .numbers import WIDEST_DTYPES
 from .operators import qualified_name, writers
 from .patches import Replacements
 
 if TYPE_CHECKING:
-    from .._listeners import Listeners
+    from .._memory.announcer import Announcer
 
 _C: Any = torch._C
-_NUMBER_DTYPES = {float: torch.float64, int: torch.int64, bool: torch.bool, complex: torch.complex128}
 
 
 class Mode(TorchDispatchMode):
     """It covers the threads that install it, and those that start while it is installed."""
 
-    name = "a dispatch mode"
-
-    def __init__(self, listeners: Listeners) -> None:
+    def __init__(self, announcer: Announcer) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._listeners = listeners
+        self._announcer = announcer
         self._writers = writers()
         self._replacements = Replacements()
         # Torch crashes if it still holds a mode when Python has gone.
@@ -35,14 +33,12 @@ class Mode(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if args and type(args[0]) in _NUMBER_DTYPES and func._schema.arguments[0].alias_info is not None:
-            # Forward mode and the JIT tracer take views of a wrapped number, which reaches a mode bare.
-            args = (torch.tensor(args[0], dtype=_NUMBER_DTYPES[type(args[0])], device="cpu"), *args[1:])
+        args = _numbers_as_tensors(func._schema, args)
         writer = self._writers.get(qualified_name(func._schema))
         targets = writer.targets(args, kwargs) if writer else []
-        if writer is None or not self._listeners.watch_any(targets):
+        if writer is None or not self._announcer.concerns(targets):
             return func(*args, **kwargs)
-        with self._listeners.writing(writer.label, targets, rebinds=writer.rebinds):
+        with self._announcer.writing(writer.label, targets, rebinds=writer.rebinds):
             return func(*args, **kwargs)
 
     def install(self) -> None:
@@ -70,3 +66,15 @@ class Mode(TorchDispatchMode):
         others = [mode for mode in reversed(stack) if mode is not self]
         for mode in [self, *others] if present else others:
             _C._push_on_torch_dispatch_stack(mode)
+
+
+def _numbers_as_tensors(schema: Any, args: Any) -> Any:
+    """A wrapped number reaches a mode bare, and only arithmetic takes it back. Forward mode also takes views of one."""
+    if _C._should_allow_numbers_as_tensors(schema.name.partition("::")[2]):
+        return args
+    return [
+        torch.tensor(value, dtype=WIDEST_DTYPES[type(value)], device="cpu")
+        if type(value) in WIDEST_DTYPES and str(argument.type) == "Tensor"
+        else value
+        for value, argument in zip(args, schema.arguments, strict=False)
+    ]

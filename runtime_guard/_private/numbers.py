@@ -49,6 +49,8 @@ _COMPLEX, _UNSIGNED = _Pool(1j, "dd"), _Pool(2**63, "Q")
 _POOLS: dict[type, _Pool] = {float: _FLOATS, int: _INTEGERS, bool: _BOOLEANS, complex: _COMPLEX}
 _SYMBOLIC: dict[type, _Pool] = {torch.SymFloat: _FLOATS, torch.SymInt: _INTEGERS, torch.SymBool: _BOOLEANS}
 NUMBER_TYPES = frozenset({*_POOLS, *_SYMBOLIC})
+#: The dtype in which torch wraps each kind of number.
+WIDEST_DTYPES = {float: torch.float64, int: torch.int64, bool: torch.bool, complex: torch.complex128}
 
 
 def prepare() -> None:

@@ -16,7 +16,7 @@ from .._frames import is_user_file
 from .dynamo import eager, never_compile
 
 if TYPE_CHECKING:
-    from .._listeners import Listeners
+    from .._memory.announcer import Announcer
 
 
 class Replacements:
@@ -61,8 +61,8 @@ class _Method:
 class _Data:
     """Replaces `Tensor.data`, likewise on instances alone."""
 
-    def __init__(self, listeners: Listeners, original: Any) -> None:
-        self._listeners = listeners
+    def __init__(self, announcer: Announcer, original: Any) -> None:
+        self._announcer = announcer
         self._original = original
 
     @never_compile
@@ -71,7 +71,7 @@ class _Data:
 
     @eager
     def __set__(self, tensor: Tensor, value: Any) -> None:
-        with self._listeners.writing(".data =", [tensor], rebinds=True, source=value):
+        with self._announcer.writing(".data =", [tensor], rebinds=True, source=value):
             self._original.__set__(tensor, value)
 
     def __delete__(self, tensor: Tensor) -> None:
@@ -79,15 +79,15 @@ class _Data:
 
 
 class Patches:
-    def __init__(self, listeners: Listeners) -> None:
-        self._listeners = listeners
+    def __init__(self, announcer: Announcer) -> None:
+        self._announcer = announcer
         self._replacements = Replacements()
 
     def install(self) -> None:
         if self._replacements:
             return
         replace = self._replacements.replace
-        replace(Tensor, "data", functools.partial(_Data, self._listeners))
+        replace(Tensor, "data", functools.partial(_Data, self._announcer))
         replace(Tensor, "numpy", functools.partial(_Method, self._numpy))
         replace(Tensor, "__dlpack__", functools.partial(_Method, self._dlpack))
         replace(Tensor, "data_ptr", functools.partial(_Method, self._data_ptr))
@@ -100,14 +100,14 @@ class Patches:
     @eager
     def _numpy(self, original: Any, tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
         array = original(tensor, *args, **kwargs)
-        if not self._listeners.exporting("numpy", tensor, address=array.__array_interface__["data"][0]):
+        if not self._announcer.exporting("numpy", tensor, address=array.__array_interface__["data"][0]):
             array.flags.writeable = False
         return array
 
     @eager
     def _dlpack(self, original: Any, tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
         capsule = original(tensor, *args, **kwargs)
-        self._listeners.exporting("__dlpack__", tensor)
+        self._announcer.exporting("__dlpack__", tensor)
         return capsule
 
     @eager
@@ -116,14 +116,14 @@ class Patches:
         # Torch's own Python code only compares addresses. One frame up is `eager`.
         caller = sys._getframe(1).f_back
         if caller is not None and is_user_file(caller.f_code.co_filename):
-            self._listeners.exporting("data_ptr", tensor)
+            self._announcer.exporting("data_ptr", tensor)
         return address
 
     def _announcing_swaps(self, original: Callable[[Tensor, Tensor], None]) -> Callable[..., None]:
         @eager
         @functools.wraps(original)
         def swap_tensors(t1: Tensor, t2: Tensor) -> None:
-            writing = functools.partial(self._listeners.writing, "swap_tensors", rebinds=True)
+            writing = functools.partial(self._announcer.writing, "swap_tensors", rebinds=True)
             with writing([t1], source=t2), writing([t2], source=t1):
                 original(t1, t2)
 
@@ -135,7 +135,7 @@ class Patches:
         @eager
         def increment_version(written: Tensor | Iterable[Tensor]) -> None:
             tensors = [written] if isinstance(written, Tensor) else list(written)
-            with self._listeners.writing("increment_version", tensors, rebinds=False):
+            with self._announcer.writing("increment_version", tensors, rebinds=False):
                 original(written if isinstance(written, Tensor) else tensors)
 
         return increment_version

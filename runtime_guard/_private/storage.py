@@ -76,6 +76,14 @@ def held_storage(hold: StorageWeakRef) -> UntypedStorage | None:
     return storage
 
 
+def address_of(storage: UntypedStorage) -> int:
+    """Return where a storage's memory starts, or 0 if it has none, as with meta, fake and wrapper tensors."""
+    try:
+        return 0 if storage.device.type == "meta" else storage.data_ptr()
+    except RuntimeError:
+        return 0
+
+
 def may_be_shared(storage: UntypedStorage) -> bool:
     """Tell whether this memory was lent to or borrowed from NumPy or the like: torch then forbids resizing it."""
     return not (hasattr(storage, "resizable") and storage.resizable())

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from ._frames import user_line
-from ._private.dynamo import eager
-from ._watches import Watch
+from .._frames import user_line
+from .._private.dynamo import eager
+from .watch import Watch
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 import torch
 from torch import Tensor
 
-from ._listeners import Listener, Listeners, PendingWrite
-from ._private.storage import storage_key
+from .._private.storage import storage_key
+from .announcer import Announcer, PendingWrite
 
 _WRITES: dict[str, Callable[[Tensor], object]] = {
     "an in-place method": lambda tensor: tensor.add_(1),
@@ -23,15 +23,27 @@ class _Refused(Exception):
     pass
 
 
-def _refuse(write: PendingWrite) -> None:
-    raise _Refused
+class _Refuser:
+    matches_addresses = False
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.keys: Container[int] = {storage_key(tensor)}
+
+    def shares_memory(self, part: Tensor) -> bool:
+        return False
+
+    def on_write(self, write: PendingWrite) -> None:
+        if storage_key(write.tensor) in self.keys:
+            raise _Refused
+
+    def on_export(self, op: str, part: Tensor) -> bool:
+        return True
 
 
-def self_test(listeners: Listeners) -> None:
+def self_test(announcer: Announcer) -> None:
     """Raise unless the installed hook stops writes in time, and passes others on unchanged."""
     watched = torch.ones(2, dtype=torch.float32, device="cpu")
-    before = listeners.all
-    listeners.set([*before, Listener(_refuse, {storage_key(watched)})])
+    listener, announcer.listener = announcer.listener, _Refuser(watched)
     try:
         for name, write in _WRITES.items():
             try:
@@ -40,9 +52,9 @@ def self_test(listeners: Listeners) -> None:
                 if watched.tolist() == [1, 1]:
                     continue
             raise RuntimeError(f"{name} was not stopped")
-        # This overflows only if the number still ranks below a tensor in type promotion.
-        byte = torch.full((), 200, dtype=torch.uint8, device="cpu")
-        if byte.mul_(2).item() != 144 or watched.clone().mul_(0.5).tolist() != [0.5, 0.5]:
+        # This rounds differently if 0.3 is passed on as a plain float64 tensor.
+        three = torch.full((), 3.0, dtype=torch.float32, device="cpu")
+        if three.clone().mul_(0.3).item() != (three * 0.3).item():
             raise RuntimeError("a write to another tensor gave a different result")
     finally:
-        listeners.set(before)
+        announcer.listener = listener

@@ -8,14 +8,15 @@ from typing import TypeVar
 
 from torch import Tensor, nn
 
-from ._errors import ConstError, GuardError
-from ._frames import Line, user_line
-from ._hook import LOCK, PendingWrite
-from ._private.dynamo import eager
-from ._private.storage import no_torch_function, strided_parts, unwrap
-from ._regions import Region
-from ._tensors import is_container, named_tensors
-from ._watches import TABLE, Watch, places_of
+from .._errors import ConstError, GuardError
+from .._frames import Line, user_line
+from .._private.dynamo import eager
+from .._private.storage import no_torch_function, strided_parts, unwrap
+from .._regions import Region
+from .._tensors import is_container, named_tensors
+from .announcer import PendingWrite
+from .table import LOCK, TABLE
+from .watch import Watch, places_of
 
 T = TypeVar("T")
 

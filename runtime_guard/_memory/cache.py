@@ -11,12 +11,12 @@ from typing import Any, ParamSpec, TypeVar, overload
 import torch
 from torch import Tensor, nn
 
-from ._hook import LOCK
-from ._private.context import ambient_settings, is_traced_value, is_transformed
-from ._private.dynamo import eager
-from ._private.storage import strided_parts, version_of
-from ._private.trees import flatten, unflatten
-from ._watches import Watch, view_of
+from .._private.context import ambient_settings, is_traced_value, is_transformed
+from .._private.dynamo import eager
+from .._private.storage import strided_parts, version_of
+from .._private.trees import flatten, unflatten
+from .table import LOCK
+from .watch import Watch, view_of
 
 P = ParamSpec("P")
 T = TypeVar("T")

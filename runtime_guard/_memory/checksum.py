@@ -5,27 +5,27 @@ from __future__ import annotations
 import ctypes
 import zlib
 
-from torch import UntypedStorage
+from torch import Tensor, UntypedStorage
 
-from ._private.storage import byte_view, unobserved
-from ._regions import Region
+from .._private.storage import address_of, byte_view, unobserved
+from .._regions import Region
 
 
 def checksum(storage: UntypedStorage, region: Region) -> int | None:
     """Return the CRC of a region, or `None` if it has no memory. A device other than the CPU has to wait for it."""
-    device = storage.device.type
-    if device == "meta" or not region.start < region.end <= storage.nbytes():
+    address = address_of(storage)
+    if not address or not region.start < region.end <= storage.nbytes():
         return None
-    if device == "cpu" and region.is_dense:
-        return _crc(storage.data_ptr() + region.start, region.end - region.start)
+    if storage.device.type == "cpu" and region.is_dense:
+        return _crc(address + region.start, region.end - region.start)
     sizes, strides = zip(*reversed(region.dimensions), strict=True)
     with unobserved():
         copy = byte_view(storage, region.start, sizes, strides).cpu().contiguous()
-        return _crc(copy.data_ptr(), copy.numel())
+        return _crc(Tensor.data_ptr(copy), copy.numel())
 
 
-def _crc(address: int, size: int) -> int | None:
-    return zlib.crc32(_memory_view(address, size, _READ_ONLY)) if address else None
+def _crc(address: int, size: int) -> int:
+    return zlib.crc32(_memory_view(address, size, _READ_ONLY))
 
 
 # A ctypes array would do, but each new length makes a new type.

@@ -1,0 +1,1 @@
+"""Const flags, modification hooks and the cache, and the write hook that serves them."""
