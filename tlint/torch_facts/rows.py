@@ -35,6 +35,9 @@ class Operator:
     #: pointwise: the result has the broadcast shape.   reduces: 0-dim without `dim`, else it drops `dim`.
     #: random.   reads: it returns a Python value computed from the values.   dynamic: the shape depends on values.
     #: no_vmap, no_forward_ad, no_double_backward: torch raises under such a transform.
+    #: no_backward: it raises when a gradient is asked through it.   pair_with_dim: with `dim`, the result is a pair.
+    #: random_on_request: it draws only if `training` or a dropout rate, off by default, asks it to.
+    #: decomposes: `no_vmap` does not hold when a gradient transform lies between the `vmap` and the call.
     flags: frozenset[str]
 
 
@@ -55,4 +58,7 @@ class StockLayer:
     #: lazy.   random_init.   dropout: random in training mode, by its `p` or `dropout`, or always if it has neither.
     #: running_stats, counts_batches.   returns_pair: `forward` returns a tuple of two.   view: it returns a view.
     #: saves_input, saves_result: when gradients are needed.   no_vmap, no_forward_ad: as for operators.
+    #: no_double_backward, decomposes: likewise.
+    #: saves_only_for_parameters: it saves its input only if they need a gradient.
+    #: needs_batched_state: under `vmap(grad)` it raises unless it is given a batched initial state.
     flags: frozenset[str]

@@ -1,0 +1,1 @@
+"""Derives the tables of `tlint.torch_facts` from the installed torch. See docs/torch-facts.md."""
