@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from tlint.sources.errors import SourceError
 
@@ -11,9 +12,9 @@ MAX_SOURCE_BYTES = 4 * 2**20
 #: Larger, because a notebook also holds its outputs.
 MAX_NOTEBOOK_BYTES = 128 * 2**20
 #: Of brackets, and of indented blocks.
-MAX_NESTING = 64
+MAX_NESTING = 100
 #: Operations that are applied one on top of another, or `elif`s of one `if`.
-MAX_CHAIN = 1000
+MAX_CHAIN = 2500
 
 #: A string or a comment. An unclosed string runs to the end of its line or text, which keeps the scan linear.
 STRING_OR_COMMENT = re.compile(
@@ -25,7 +26,8 @@ STRING_OR_COMMENT = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _ROUND_BRACKETS = str.maketrans("[]{}", "()()")
-_LINK = re.compile(r"""[(),;"]|\*\*|//|<<|>>|[-+*/%@&|^~]|\.(?!\d)|\b(?:and|or|not|if|for|lambda|await)\b""")
+_LINK = re.compile(r"""[(),:;"]|\*\*|//|<<|>>|[-+*/%@&|^~]|\.(?!\d)|\b(?:and|or|not|if|for|lambda|await)\b""")
+_TIGHT = frozenset({"(", '"', ".", "*", "/", "//", "%", "@", "**"})
 _FIELD = re.compile(r"\{[^{}]*")
 
 
@@ -92,25 +94,48 @@ def _skeleton(match: re.Match[str]) -> str:
     return skeleton
 
 
+@dataclass
+class _Bracket:
+    """Bounds the height of a syntax tree from above. Commas part items, and loose operators part an item's terms."""
+
+    tallest_item: int = 0
+    tallest_term: int = 0
+    loose: int = 0
+    tight: int = 0
+    #: The height of the tallest bracket in the present term.
+    inner: int = 0
+    #: Between `lambda` and its colon, a comma ends no item.
+    in_parameters: bool = False
+
+    @property
+    def height(self) -> int:
+        return max(self.tallest_item, self.loose + max(self.tallest_term, self.tight + self.inner))
+
+    def read(self, token: str) -> None:
+        if token in _TIGHT:
+            self.tight += 1
+        elif token == ":":
+            self.in_parameters = False
+        elif token not in ",;":
+            self.tallest_term = max(self.tallest_term, self.tight + self.inner)
+            self.loose, self.tight, self.inner = self.loose + 1, 0, 0
+            self.in_parameters |= token == "lambda"
+        elif not self.in_parameters:
+            self.tallest_item = self.height
+            self.tallest_term = self.loose = self.tight = self.inner = 0
+
+
 def _check_expression(code: str, line: int) -> None:
-    """Bound the height of the syntax tree from above: an item's own operations, plus its tallest bracket."""
-    outer: list[tuple[int, int, int]] = []
-    links = inner = tallest_item = 0
-    for match in _LINK.finditer(code):
-        token = match[0]
-        if token == "(":
-            outer.append((links + 1, inner, tallest_item))
-            links = inner = tallest_item = 0
-            if len(outer) > MAX_NESTING:
-                raise SourceError(f"has brackets nested deeper than the limit of {MAX_NESTING}", line)
-        elif token == ")" and outer:
-            height = max(tallest_item, links + inner)
-            links, inner, tallest_item = outer.pop()
-            inner = max(inner, height)
-        elif token in ",;":
-            tallest_item = max(tallest_item, links + inner)
-            links = inner = 0
+    stack = [_Bracket()]
+    for token in _LINK.findall(code):
+        if token == ")" and len(stack) > 1:
+            closed = stack.pop()
+            stack[-1].inner = max(stack[-1].inner, closed.height)
         else:
-            links += 1
-        if links + inner > MAX_CHAIN:
+            stack[-1].read(token)
+        if stack[-1].height > MAX_CHAIN:
             raise SourceError(f"has an expression that chains more operations than the limit of {MAX_CHAIN}", line)
+        if token == "(":
+            stack.append(_Bracket())
+            if len(stack) > MAX_NESTING + 1:
+                raise SourceError(f"has brackets nested deeper than the limit of {MAX_NESTING}", line)

@@ -1,0 +1,54 @@
+import json
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.usefixtures("analyzer")
+
+
+def new_lines(tlint, baseline="accepted.json"):
+    report = json.loads(tlint(f"check --baseline {baseline} --output-format json").stdout)
+    return [finding["line"] for finding in report["findings"]]
+
+
+def test_it_survives_moves_and_shows_what_is_new(write, tlint):
+    write({"a.py": "x = fault(1)\n"})
+    assert tlint("check --write-baseline accepted.json").exit_code == 0
+    assert json.loads(Path("accepted.json").read_text()) == {
+        "version": 1,
+        "findings": [{"path": "a.py", "code": "TL101", "source": "x = fault(1)"}],
+    }
+    write({"a.py": b"\r\nif y:\r\n\tx  =  fault(1)  # note\r\n"})
+    assert tlint("check --baseline accepted.json").stdout.startswith("No findings, 1 in the baseline. ")
+    write({"a.py": "x = fault(2)\nx = fault(1)\nx = fault(1)\n"})
+    assert new_lines(tlint) == [1, 3]
+
+
+def test_it_holds_from_another_folder(write, tlint, monkeypatch):
+    write({"pkg/a.py": "fault(1)"})
+    tlint("check --write-baseline accepted.json")
+    monkeypatch.chdir("pkg")
+    assert new_lines(tlint, "../accepted.json") == []
+
+
+def test_rewriting_keeps_what_was_not_checked(write, tlint):
+    write({f"{name}/m.py": "fault(1)" for name in ("mended", "other", "deleted")})
+    tlint("check --write-baseline accepted.json")
+    write({"mended/m.py": ""})
+    Path("deleted/m.py").unlink()
+    tlint("check mended --write-baseline accepted.json")
+    assert [entry["path"] for entry in json.loads(Path("accepted.json").read_text())["findings"]] == ["other/m.py"]
+
+
+@pytest.mark.parametrize("flag", ["--baseline", "--write-baseline"])
+@pytest.mark.parametrize(("text", "cause"), [("x = 1", "is not a baseline"), ('{"version": 2}', "has version 2")])
+def test_another_file_is_refused_and_kept(write, tlint, flag, text, cause):
+    write({"a.py": "", "other": text})
+    result = tlint(f"check {flag} other")
+    assert (result.exit_code, Path("other").read_text()) == (2, text)
+    assert cause in result.stderr
+
+
+def test_missing_one_says_how_to_write_it(write, tlint):
+    write({"a.py": ""})
+    assert "--write-baseline" in tlint("check --baseline gone.json").stderr
