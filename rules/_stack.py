@@ -73,6 +73,20 @@ def bare_batch(event: Event, value: Operand) -> Layer | None:
     return layer if layer and layer.mode is Mode.VMAP else None
 
 
+def hidden_batch(event: Event, value: Operand) -> Layer | None:
+    """Find a `vmap` that batches the value inside another transform's wrapper, as in `vmap(grad(f))`."""
+    return None if bare_batch(event, value) else carrying(event, value, Mode.VMAP)
+
+
+def differentiating_twice(event: Event, value: Operand) -> Layer | None:
+    """Find a layer that takes the gradient of a backward pass through the event."""
+    carriers = (layer for layer in layers(event, *GRADIENT) if layer in value.carried)
+    innermost = next(carriers, None)
+    if not (event.reaches_result and innermost and innermost.mode in BACKWARD):
+        return None
+    return next((layer for layer in carriers if layer.mode in BACKWARD), None)
+
+
 def outgrowing(event: Event, target: Operand, *written: Operand) -> Layer | None:
     """Find a `vmap` that batches something written, and is known not to batch the target."""
     if not target.certain:

@@ -63,7 +63,7 @@ from tlint.vocabulary.rule import Conditions, rule
 from tlint.vocabulary.transforms import Mode, TorchVersion
 
 from ._advice import Advice
-from ._stack import BACKWARD, FUNC, GRADIENT, carrying, compiled_around, encloses, one_graph, reached, under_func
+from ._stack import BACKWARD, FUNC, carrying, compiled_around, differentiating_twice, one_graph, reached, under_func
 
 SETUP_CONTEXT = Advice(
     "take `ctx` out of `forward`, and save what is needed in a static `setup_context(ctx, inputs, output)`",
@@ -87,7 +87,7 @@ TWICE = Advice(
 
 @rule("TL702", "autograd-function", on=CustomFunction)
 def check(call: CustomFunction, conditions: Conditions) -> Verdict | None:
-    return _refused(call, conditions.torch) or _missing_derivative(call) or _once_only(call)
+    return _refused(call, conditions.torch) or _missing_derivative(call)
 
 
 def _refused(call: CustomFunction, torch: TorchVersion) -> Verdict | None:
@@ -110,14 +110,6 @@ def _missing_derivative(call: CustomFunction) -> Verdict | None:
         return JVP.error(layer, f"`{call.op}` has no `jvp`")
     if call.has_backward is False and (layer := reached(call, *BACKWARD, by=call.value)):
         return BACKWARD_RULE.error(layer, f"`{call.op}` has no `backward`")
-    return None
-
-
-def _once_only(call: CustomFunction) -> Verdict | None:
-    inner = carrying(call, call.value, *GRADIENT)
-    if not (call.once_differentiable and call.reaches_result and inner and inner.mode in BACKWARD):
-        return None
-    for outer in call.stack:
-        if outer.mode in BACKWARD and outer in call.value.carried and encloses(call, outer, inner):
-            return TWICE.wrong(outer, f"the `backward` of `{call.op}` is `once_differentiable`", "second derivative")
+    if call.once_differentiable and (layer := differentiating_twice(call, call.value)):
+        return TWICE.wrong(layer, f"the `backward` of `{call.op}` is `once_differentiable`", "second derivative")
     return None

@@ -127,7 +127,8 @@ def _new_leaf(call: Construct, torch: TorchVersion) -> Verdict | None:
         return HOIST.error(layer, what) if call.family == "variable" or call.requires_grad else None
     if layer.mode is Mode.EXPORT and torch < (2, 8):
         return UNWRAP.crash(layer, what)
-    return UNWRAP.error(layer, what) if torch >= (2, 13) else None
+    wraps_input = layer in call.source.input_of or layer in call.source.captured
+    return UNWRAP.error(layer, what) if torch >= (2, 13) and not wraps_input else None
 
 
 def _wrapped_receiver(call: Construct, torch: TorchVersion) -> Verdict | None:

@@ -49,13 +49,13 @@ from ._stack import (
     carrying,
     compiled_around,
     fullgraph,
+    hidden_batch,
     is_symbolic,
     linearizing,
     loose_export,
     reached,
     strict_export,
     under_func,
-    wrapper,
 )
 
 #: An integer has no derivative to lose.
@@ -125,9 +125,8 @@ def _batch_read(escape: Escape, torch: TorchVersion) -> Layer | None:
             return None
         case "numpy" if compiled_around(escape, layer):
             return None
-        case "subscript" if torch >= (2, 13):  # It indexes by a batch, unless another wrapper hides that from it.
-            outermost_wrapper = wrapper(escape, escape.value)
-            return None if outermost_wrapper and outermost_wrapper.mode is Mode.VMAP else layer
+        case "subscript" if torch >= (2, 13):  # Indexing takes a batch, if it can see that it has one.
+            return hidden_batch(escape, escape.value)
     return layer
 
 

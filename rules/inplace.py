@@ -44,7 +44,7 @@ from __future__ import annotations
 from tlint.vocabulary.events import Write
 from tlint.vocabulary.findings import Verdict
 from tlint.vocabulary.rule import Conditions, rule
-from tlint.vocabulary.transforms import Mode, TorchVersion
+from tlint.vocabulary.transforms import Layer, Mode, Operand, TorchVersion
 
 from ._advice import Advice
 from ._stack import (
@@ -62,7 +62,7 @@ from ._stack import (
 )
 
 BATCH_TARGET = Advice(
-    "make the target from a batched tensor with `x.new_zeros(...)`, or compute out of place: `y = y + v`, `torch.stack`",
+    "make the target from a batched tensor, as `x.new_zeros(...)` does, or compute out of place, as `y = y + v` does",
     "batch the other arguments too, with `.expand()`, or call it on the whole batch or in a loop",
 )
 WHERE = Advice(
@@ -86,7 +86,7 @@ def check(write: Write, conditions: Conditions) -> Verdict | None:
     if write.form == "out":
         verdict = _out_argument(write)
     else:
-        verdict = _outside_target(write, torch) or _batch(write, torch) or _history(write)
+        verdict = _outside_target(write, torch) or _batch(write, torch) or _history(write) or _copied(write)
     return verdict or _saved(write) or (_unproven(write) if conditions.strict else None)
 
 
@@ -139,11 +139,22 @@ def _history(write: Write) -> Verdict | None:
     return None
 
 
+def _copied(write: Write) -> Verdict | None:
+    copies = write.operator == "copy" or (write.form == "item" and write.index == Operand())
+    layer = carrying(write, write.source, *FUNC_GRADIENT)
+    if copies and layer and _is_functionalized_for(write, layer):
+        return OUT_OF_PLACE.error(layer, f"`functionalize` turns {_subject(write)} into a copy with no derivative")
+    return None
+
+
+def _is_functionalized_for(write: Write, layer: Layer) -> bool:
+    """Tell whether the layer sees an out-of-place operator in place of the write."""
+    return any(encloses(write, layer, inner) for inner in layers(write, Mode.FUNCTIONALIZE))
+
+
 def _saved(write: Write) -> Verdict | None:
     layer = under(write, *BACKWARD)
-    if not (write.saved and layer):
-        return None
-    if any(encloses(write, layer, inner) for inner in layers(write, Mode.FUNCTIONALIZE)):
+    if not (write.saved and layer) or _is_functionalized_for(write, layer):
         return None
     saver = f"`{write.saved_by}`" if write.saved_by else "an earlier operation"
     return OUT_OF_PLACE.error(layer, f"{_subject(write)} overwrites a tensor that {saver} saved for the backward pass")

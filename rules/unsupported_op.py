@@ -1,8 +1,8 @@
 """An operator or a stock layer does not support the transform around it.
 
 Some of torch's operators have no batching rule, no forward derivative or no second derivative. The recurrent
-layers `nn.LSTM`, `nn.GRU` and `nn.RNN` run under neither `vmap` nor `fullgraph=True`. `one_hot` with a size works
-under `vmap`, but checks its values, and so raises, when a gradient transform lies in between.
+layers `nn.LSTM`, `nn.GRU` and `nn.RNN` run under neither `vmap` nor `fullgraph=True`, and under `vmap(grad(f))` most
+of them need a batched initial state. `one_hot` with a size works under `vmap`, but raises under `vmap(grad(f))`.
 
 It is safe when the transform follows none of the operator's arguments.
 
@@ -39,7 +39,17 @@ from tlint.vocabulary.rule import Conditions, rule
 from tlint.vocabulary.transforms import Mode
 
 from ._advice import Advice
-from ._stack import BACKWARD, bare_batch, carrying, encloses, layers, linearizing, one_graph
+from ._stack import (
+    BACKWARD,
+    bare_batch,
+    carrying,
+    differentiating_twice,
+    hidden_batch,
+    linearizing,
+    one_graph,
+    outgrowing,
+    reached,
+)
 
 RECURRENT = ("nn.LSTM", "nn.GRU", "nn.RNN")
 
@@ -51,6 +61,11 @@ REVERSE_MODE = Advice(
     "use reverse mode (`jacrev`, `vjp`), or write it with simpler operators",
     "use reverse mode: `jacrev` for `jacfwd`, and `jacrev(jacrev(f))` for `hessian`",
 )
+BATCH_STATE = Advice(
+    "pass an initial state that is made from the input, such as `x.new_zeros(...)`",
+    "pass an initial state that is made from the input, where it takes one",
+)
+DETACH = Advice("`.detach()` its argument", "pass it a detached tensor")
 SIMPLER = Advice("write it with simpler operators", "keep this call out of the second derivative")
 COMPARE = Advice("use `torch.arange(n) == index.unsqueeze(-1)`", "encode the labels before the transform")
 ALLOW_BREAKS = Advice(
@@ -61,23 +76,30 @@ ALLOW_BREAKS = Advice(
 
 @rule("TL603", "unsupported-op", on=LimitedOperator)
 def check(call: LimitedOperator, conditions: Conditions) -> Verdict | None:
-    if call.operator == "F.one_hot":
-        return _checked_labels(call)
+    if call.operator == "F.one_hot" and (layer := hidden_batch(call, call.value) or linearizing(call)):
+        return COMPARE.error(layer, f"`{call.op}` reads its labels as numbers to check their range")
     if call.operator in RECURRENT and (layer := one_graph(call, conditions.torch)):
         return ALLOW_BREAKS.error(layer, f"Dynamo does not trace `{call.op}`")
-    if "no_vmap" in call.limits and (layer := carrying(call, call.value, Mode.VMAP)):
+    return _unbatchable(call) or _underivable(call)
+
+
+def _unbatchable(call: LimitedOperator) -> Verdict | None:
+    # A gradient transform splits some operators into simpler ones before `vmap` sees them.
+    layer = bare_batch(call, call.value) if "decomposes" in call.limits else carrying(call, call.value, Mode.VMAP)
+    if layer and "no_vmap" in call.limits:
         return WHOLE_BATCH.error(layer, f"`{call.op}` has no batching rule")
-    if "no_forward_ad" in call.limits and (layer := carrying(call, call.value, Mode.FORWARD)):
-        return REVERSE_MODE.error(layer, f"`{call.op}` has no forward derivative")
-    if "no_double_backward" in call.limits and call.reaches_result and (inner := carrying(call, call.value, *BACKWARD)):
-        for outer in layers(call, *BACKWARD):
-            if outer in call.value.carried and encloses(call, outer, inner):
-                return SIMPLER.error(outer, f"`{call.op}` has no second derivative")
+    if "needs_batched_state" in call.limits and call.state and hidden_batch(call, call.value):
+        layer = outgrowing(call, call.state, call.value)
+        return BATCH_STATE.error(layer, f"`{call.op}` writes a batch into its unbatched state") if layer else None
     return None
 
 
-def _checked_labels(call: LimitedOperator) -> Verdict | None:
-    hidden_batch = None if bare_batch(call, call.value) else carrying(call, call.value, Mode.VMAP)
-    if layer := hidden_batch or linearizing(call):
-        return COMPARE.error(layer, f"`{call.op}` reads its labels as numbers to check their range")
+def _underivable(call: LimitedOperator) -> Verdict | None:
+    if "no_forward_ad" in call.limits and (layer := carrying(call, call.value, Mode.FORWARD)):
+        return REVERSE_MODE.error(layer, f"`{call.op}` has no forward derivative")
+    # Without `flat`, only some arguments lack a derivative, and the event does not tell them apart.
+    if {"no_backward", "flat"} <= call.limits and (layer := reached(call, *BACKWARD, by=call.value)):
+        return DETACH.error(layer, f"`{call.op}` has no derivative")
+    if "no_double_backward" in call.limits and (layer := differentiating_twice(call, call.value)):
+        return SIMPLER.error(layer, f"`{call.op}` has no second derivative")
     return None

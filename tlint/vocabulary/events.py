@@ -200,6 +200,8 @@ class LimitedOperator(Event):
     limits: frozenset[str]
     #: All its tensor arguments, joined.
     value: Operand
+    #: A recurrent layer's initial state, which is a constant when the caller passes none. `None` when unknown.
+    state: Operand | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

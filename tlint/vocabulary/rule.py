@@ -5,11 +5,13 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .events import Event
 from .findings import Verdict
 from .transforms import TorchVersion
+
+if TYPE_CHECKING:
+    from .events import Event  # Slow to import, and a cached run needs no event.
 
 
 @dataclass(frozen=True, slots=True)

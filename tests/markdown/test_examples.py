@@ -1,0 +1,36 @@
+"""Every Markdown example, and every example in a rule's manual, is linted and is run on torch."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.markdown.examples import CRASH, Hazard, parse
+from tests.markdown.linting import lint
+from tests.markdown.running import INSTALLED_TORCH, run
+from tlint.judging.rulebook import all_rules
+
+TESTS = Path(__file__).parents[1]
+PAGES = sorted([*TESTS.glob("rules/*.md"), *TESTS.glob("analysis/*.md")])
+EXAMPLES = [
+    *(example for page in PAGES for example in parse(page.read_text("utf-8"), f"{page.parent.name}/{page.stem}")),
+    *(example for rule in all_rules() for example in parse(rule.manual, f"manual/{rule.name}")),
+]
+RUNNABLE = [example for example in EXAMPLES if example.torch == INSTALLED_TORCH]
+SHOWN_BY = {"AssertionError": "wrong", CRASH: "crash"}
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
+def test_tlint_reports_the_marks(example, tmp_path):
+    example.write_to(tmp_path)
+    findings = lint(tmp_path, example.torch, example.strict)
+    found = [(Hazard(Path(f.span.path).relative_to(tmp_path).as_posix(), f.span.line, f.name), f) for f in findings]
+    marks = example.hazards()
+    assert sorted(hazard for hazard, _ in found) == sorted(marks), [finding.message for finding in findings]
+    shown = {SHOWN_BY.get(exception, "error") for exception in example.raises().values()}
+    for hazard, finding in found:
+        assert finding.effect.value in ({marks[hazard]} if marks[hazard] else shown), finding.message
+
+
+@pytest.mark.parametrize("example", RUNNABLE, ids=lambda example: example.name)
+def test_torch_bears_out_the_marks(example, tmp_path):
+    run(example, tmp_path)
