@@ -39,7 +39,7 @@ from tlint.vocabulary.rule import Conditions, rule
 from tlint.vocabulary.transforms import Mode, TorchVersion
 
 from ._advice import Advice
-from ._stack import GRADIENT, bare_batch, capturing, carrying, reached, under
+from ._stack import GRADIENT, bare_batch, carrying, reached, under
 
 DROP_DATA = Advice(
     "drop `.data`; if you mean a constant, use `.detach()`",
@@ -56,8 +56,7 @@ def _refused(read: DataRead, torch: TorchVersion) -> Verdict | None:
     early = torch < (2, 4)
     if (layer := bare_batch(read, read.value)) and (read.uses_values or not early):
         return DROP_DATA.failure(layer, "a batched tensor has no `.data`", crashes=early)
-    layer = under(read, Mode.EXPORT) if torch >= (2, 8) else capturing(read, read.value, Mode.EXPORT)
-    if layer and read.uses_values:
+    if torch >= (2, 8) and read.uses_values and (layer := under(read, Mode.EXPORT)):
         return DROP_DATA.error(layer, "`.data` gives a tensor that the graph does not know")
     return None
 

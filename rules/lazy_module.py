@@ -43,7 +43,7 @@ from tlint.vocabulary.rule import Conditions, rule
 from tlint.vocabulary.transforms import Mode, TorchVersion
 
 from ._advice import Advice
-from ._stack import FUNC_GRADIENT, fullgraph, layers, under, under_func
+from ._stack import FUNC_GRADIENT, fullgraph, layers, strict_export, under, under_func
 
 DRY_RUN = Advice(
     "build the module outside the transform and call it once there, or give the layer its input size",
@@ -55,7 +55,7 @@ DRY_RUN = Advice(
 def check(init: LazyInit, conditions: Conditions) -> Verdict | None:
     if init.cold is False:
         return None
-    verdict = _refused(init, conditions.torch) or _untraceable(init)
+    verdict = _refused(init, conditions.torch) or _untraceable(init, conditions.torch)
     if init.cold:
         return verdict
     if verdict and conditions.strict:
@@ -80,8 +80,9 @@ def _refused(init: LazyInit, torch: TorchVersion) -> Verdict | None:
     return None
 
 
-def _untraceable(init: LazyInit) -> Verdict | None:
-    if layer := under(init, Mode.EXPORT, Mode.TRACE):
+def _untraceable(init: LazyInit, torch: TorchVersion) -> Verdict | None:
+    early_export = strict_export(init, torch) if torch < (2, 8) else None  # It initialises the module's own layers.
+    if (layer := under(init, Mode.EXPORT, Mode.TRACE)) and early_export not in init.parameter.input_of:
         return DRY_RUN.error(layer, f"`{init.op}` has no parameters yet when it is traced")
     if (layer := fullgraph(init)) and layer not in init.parameter.captured | init.parameter.input_of:
         return DRY_RUN.error(layer, f"`{init.op}` is built inside the graph")
