@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from tlint.analysis.request import Request
+from tlint.analysis.request import Request, Target
 from tlint.cli.options import Options
 from tlint.config.files import nearest_settings, read_settings
-from tlint.config.projects import Project, find_projects
+from tlint.config.projects import Project, find_projects, is_marked
 from tlint.config.settings import Settings, path_patterns
 from tlint.errors import TlintError
 from tlint.sources.environment import find_environment
@@ -24,6 +24,8 @@ class Job:
     project: Project
     request: Request
     torch_is_assumed: bool
+    #: The assumed targets that must match something. Those of an outer project's config need not match in this one.
+    required: tuple[Target, ...]
 
 
 def plan(paths: Sequence[str], options: Options, contents: Mapping[str, bytes]) -> list[Job]:
@@ -56,7 +58,9 @@ def _job(project: Project, options: Options, contents: Mapping[str, bytes]) -> J
     settings = project.settings
     environment = find_environment(project.root, options.python)
     torch = settings.torch_version or environment.torch
-    cache_folder = os.path.abspath(options.cache_dir or os.path.join(project.root, ".tlint_cache"))
+    # A folder that is no project may be an installed library, or anyone's, and is not ours to write in.
+    home = project.root if is_marked(project.root) else os.getcwd()
+    cache_folder = os.path.abspath(options.cache_dir or os.path.join(home, ".tlint_cache"))
     request = Request(
         files=project.files,
         project_files=project.all_files,
@@ -68,4 +72,5 @@ def _job(project: Project, options: Options, contents: Mapping[str, bytes]) -> J
         contents=contents,
         cache_folder=None if options.no_cache else cache_folder,
     )
-    return Job(project, request, torch is None)
+    is_inherited = not options.config and os.path.dirname(settings.path or "") != project.root
+    return Job(project, request, torch is None, options.assume if is_inherited else settings.assume)

@@ -49,9 +49,15 @@ class Session:
     def analyze(self) -> Outcome:
         from tlint.analysis.run import analyze
 
+        jobs = [job for job in self._jobs if job.request.files]
         with progress_line(not self.options.quiet) as progress:
-            outcomes = [analyze(replace(job.request, progress=progress)) for job in self._jobs if job.request.files]
-        return outcomes[0] if len(outcomes) == 1 else _merged(outcomes)
+            outcomes = [analyze(replace(job.request, progress=progress)) for job in jobs]
+        pairs = zip(jobs, outcomes, strict=True)
+        matched = {
+            target for job, outcome in pairs for target in job.request.assumed if target not in outcome.unmatched
+        }
+        required = dict.fromkeys(target for job in jobs for target in job.required)
+        return replace(_merged(outcomes), unmatched=tuple(target for target in required if target not in matched))
 
     def request_for(self, path: str) -> Request:
         return self._job_for(path).request
@@ -152,12 +158,10 @@ def _merged(outcomes: list[Outcome]) -> Outcome:
     def union(lists: Iterable[tuple[Step, ...]]) -> tuple[Step, ...]:
         return tuple(sorted(set().union(*lists)))
 
-    unmatched = dict.fromkeys(target for outcome in outcomes for target in outcome.unmatched)
     return Outcome(
         findings=tuple(sorted(findings.values(), key=lambda finding: (finding.span, finding.code))),
         sites=union(outcome.sites for outcome in outcomes),
         unchecked=union(outcome.unchecked for outcome in outcomes),
         unreadable=union(outcome.unreadable for outcome in outcomes),
         internal_errors=union(outcome.internal_errors for outcome in outcomes),
-        unmatched=tuple(target for target in unmatched if all(target in outcome.unmatched for outcome in outcomes)),
     )

@@ -63,21 +63,22 @@ def _group_by_root(paths: Sequence[str]) -> dict[str, list[str]]:
         by_folder.setdefault(path if os.path.isdir(path) else os.path.dirname(path), []).append(path)
     groups: dict[str, list[str]] = {}
     for folder, members in by_folder.items():
-        root = next(filter(_is_marked, upwards(folder)), None)
+        root = next(filter(is_marked, upwards(folder)), None)
         # With no mark, `tlint check train.py nets/unet.py` is still one project.
         root = root or min((other for other in by_folder if is_within(folder, other)), key=len)
         groups.setdefault(root, []).extend(members)
     return groups
 
 
-def _is_marked(folder: str) -> bool:
+def is_marked(folder: str) -> bool:
+    """Say whether a file in the folder shows that it is a project's root."""
     if folder in (os.path.expanduser("~"), os.path.dirname(folder)):  # A repository of dotfiles is not a project.
         return False
     return any(os.path.exists(os.path.join(folder, name)) for name in (".git", *MANIFESTS))
 
 
 def _project_tree(root: str, folders: list[str], settings: Settings) -> Tree:
-    is_bounded = root not in folders and not _is_marked(root)
+    is_bounded = root not in folders and not is_marked(root)
     tree = walk(root, settings.exclude, budget=LONE_FILE_BUDGET if is_bounded else None)
     for folder in folders:
         if folder not in tree.folders:  # It would be skipped, but it was asked for by name.
@@ -94,8 +95,8 @@ def _import_roots(root: str, tree: Tree, settings: Settings) -> Iterator[str]:
     while os.path.isfile(os.path.join(above, "__init__.py")) and above != os.path.dirname(above):
         above = os.path.dirname(above)
     # The modules of a package are not importable by their bare names, where they would hide `io` or `types`.
-    bases = [root, above] if _is_marked(root) else [above]
-    if not _is_marked(root) and is_within(above, os.getcwd()):
+    bases = [root, above] if is_marked(root) else [above]
+    if not is_marked(root) and is_within(above, os.getcwd()):
         bases.append(os.getcwd())
     for base in [*bases, *sorted(tree.subprojects)]:
         yield base
