@@ -124,6 +124,11 @@ def one_graph(event: Event, torch: TorchVersion) -> Layer | None:
     return fullgraph(event) or strict_export(event, torch)
 
 
+def is_graph_input(value: Operand, layer: Layer) -> bool:
+    """Tell whether the value is older than a tracer, which takes it from its arguments or from around it."""
+    return layer in value.input_of or layer in value.captured
+
+
 def is_symbolic(value: Operand, layer: Layer) -> bool:
     """Tell whether a tracer is known to lack the values. It may fold a constant that is made inside it."""
-    return layer in value.carried or layer in value.captured or layer in value.input_of
+    return layer in value.carried or is_graph_input(value, layer)

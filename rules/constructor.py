@@ -53,6 +53,7 @@ from ._stack import (
     bare_batch,
     carrying,
     fullgraph,
+    is_graph_input,
     is_symbolic,
     layers,
     loose_export,
@@ -127,8 +128,7 @@ def _new_leaf(call: Construct, torch: TorchVersion) -> Verdict | None:
         return HOIST.error(layer, what) if call.family == "variable" or call.requires_grad else None
     if layer.mode is Mode.EXPORT and torch < (2, 8):
         return UNWRAP.crash(layer, what)
-    wraps_input = layer in call.source.input_of or layer in call.source.captured
-    return UNWRAP.error(layer, what) if torch >= (2, 13) and not wraps_input else None
+    return UNWRAP.error(layer, what) if torch >= (2, 13) and not is_graph_input(call.source, layer) else None
 
 
 def _wrapped_receiver(call: Construct, torch: TorchVersion) -> Verdict | None:

@@ -49,12 +49,18 @@ from ._stack import (
     capturing,
     carrying,
     fullgraph,
+    is_graph_input,
+    layers,
     outgrowing,
     reached,
     under,
     under_func,
 )
 
+#: The backends that remove writes from the graph.
+FUNCTIONAL_BACKENDS = ("inductor", "aot_eager")
+
+NO_GRAD = Advice("drop `.data`, and write under `torch.no_grad()`", "keep this call out of the compiled function")
 NEW_TENSOR = Advice(
     "compute a new tensor and use that, such as `y = y * 2` for `y.data.mul_(2)`",
     "keep this call out of the transform, or override the method with one that does not write `.data`",
@@ -71,7 +77,8 @@ def check(write: DataWrite, conditions: Conditions) -> Verdict | None:
     return (
         (_refused_in_place(write, torch) if write.in_place else None)
         or (_refused_assignment(write, torch) if write.rebinds else None)
-        or _untraceable(write, torch)
+        or (_uncompilable(write, torch) if write.rebinds else None)
+        or _unexportable(write, torch)
         or _wrong_gradient(write)
         or _lost(write, torch)
         or _doubtful(write, conditions.strict)
@@ -102,12 +109,19 @@ def _refused_assignment(write: DataWrite, torch: TorchVersion) -> Verdict | None
     return None
 
 
-def _untraceable(write: DataWrite, torch: TorchVersion) -> Verdict | None:
-    if write.rebinds and (layer := fullgraph(write)):
+def _uncompilable(write: DataWrite, torch: TorchVersion) -> Verdict | None:
+    for compiler in layers(write, Mode.COMPILE):
+        if write.in_place and compiler.backend in FUNCTIONAL_BACKENDS and is_graph_input(write.target, compiler):
+            return NO_GRAD.error(compiler, "an augmented assignment both writes and assigns `.data`")
+    if layer := fullgraph(write):
         if _is_local(write, layer):
             return NEW_TENSOR.error(layer, "`.data` is assigned on a tensor that is made inside the graph")
         if write.inference and torch < (2, 8):
             return PASS_STATE.error(layer, "`.data` is assigned in `inference_mode`")
+    return None
+
+
+def _unexportable(write: DataWrite, torch: TorchVersion) -> Verdict | None:
     layer = under(write, Mode.EXPORT)
     if layer is None:
         return None
@@ -153,8 +167,7 @@ def _lost(write: DataWrite, torch: TorchVersion) -> Verdict | None:
 
 
 def _is_local(write: DataWrite, layer: Layer) -> bool:
-    target = write.target
-    return target.certain and layer not in target.captured and layer not in target.input_of
+    return write.target.certain and not is_graph_input(write.target, layer)
 
 
 def _doubtful(write: DataWrite, strict: bool) -> Verdict | None:

@@ -43,7 +43,7 @@ from tlint.vocabulary.rule import Conditions, rule
 from tlint.vocabulary.transforms import Mode, TorchVersion
 
 from ._advice import Advice
-from ._stack import FUNC_GRADIENT, fullgraph, layers, strict_export, under, under_func
+from ._stack import FUNC_GRADIENT, fullgraph, is_graph_input, layers, strict_export, under, under_func
 
 DRY_RUN = Advice(
     "build the module outside the transform and call it once there, or give the layer its input size",
@@ -84,9 +84,9 @@ def _untraceable(init: LazyInit, torch: TorchVersion) -> Verdict | None:
     early_export = strict_export(init, torch) if torch < (2, 8) else None  # It initialises the module's own layers.
     if (layer := under(init, Mode.EXPORT, Mode.TRACE)) and early_export not in init.parameter.input_of:
         return DRY_RUN.error(layer, f"`{init.op}` has no parameters yet when it is traced")
-    if (layer := fullgraph(init)) and layer not in init.parameter.captured | init.parameter.input_of:
+    if (layer := fullgraph(init)) and not is_graph_input(init.parameter, layer):
         return DRY_RUN.error(layer, f"`{init.op}` is built inside the graph")
     for layer in layers(init, Mode.COMPILE):
-        if layer.dynamic and layer in init.parameter.captured | init.parameter.input_of:
+        if layer.dynamic and is_graph_input(init.parameter, layer):
             return DRY_RUN.error(layer, f"`{init.op}` cannot size its parameters from a dynamic shape")
     return None

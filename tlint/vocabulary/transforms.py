@@ -43,6 +43,8 @@ class Layer:
     fullgraph: Fact = False
     #: COMPILE and EXPORT: shapes are symbolic.
     dynamic: Fact = False
+    #: COMPILE: the backend's name; `None` when unknown.
+    backend: str | None = None
 
 
 Stack = tuple[Layer, ...]
