@@ -127,7 +127,8 @@ class _Bracket:
 
 def _check_expression(code: str, line: int) -> None:
     stack = [_Bracket()]
-    for token in _LINK.findall(code):
+    for match in _LINK.finditer(code):
+        token = match[0]
         if token == ")" and len(stack) > 1:
             closed = stack.pop()
             stack[-1].inner = max(stack[-1].inner, closed.height)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from tlint.sources.limits import STRING_OR_COMMENT
+from tlint.sources.limits import MAX_NESTING, STRING_OR_COMMENT
 
 _CELL_MAGIC = re.compile(r"\s*%%(\w*)")
 #: The body of any other cell magic is not Python that runs in the notebook's namespace.
@@ -73,5 +73,5 @@ def _left_open(code: str) -> str:
             quote = match[0][:3] if match[0].startswith(('"""', "'''")) else match[0][0]
     bare = STRING_OR_COMMENT.sub("", marked)
     depth = sum(map(bare.count, "([{")) - sum(map(bare.count, ")]}"))
-    opening = "(" * depth + quote
+    opening = "(" * min(depth, MAX_NESTING) + quote
     return opening + " " if opening or bare.endswith("\\\n\0") else ""
