@@ -17,12 +17,14 @@ if TYPE_CHECKING:
     from ._memory.const import make_writable as make_writable
     from ._memory.on_modify import Write as Write
     from ._memory.on_modify import on_modify as on_modify
+    from ._watch.guard import guard as guard
 
 _HOMES = {
     "Write": "_memory.on_modify",
     "add_const_methods": "_memory.const",
     "cache_until_modified": "_memory.cache",
     "const": "_memory.const",
+    "guard": "_watch.guard",
     "is_const": "_memory.const",
     "make_const": "_memory.const",
     "make_writable": "_memory.const",

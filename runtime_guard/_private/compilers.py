@@ -1,0 +1,77 @@
+"""Where Dynamo, `torch.export` and the JIT tracer begin their work, and what they say when they fail."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from traceback import FrameSummary
+from types import CodeType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_C: Any = torch._C
+
+#: Each is a module, a class in it or "", and the names there that the guard replaces once it is imported.
+COMPILE_FRAME = ("torch._dynamo.convert_frame", "", ("_compile",))
+TRACED_LINE = ("torch._dynamo.symbolic_convert", "InstructionTranslatorBase", ("starts_line",))
+EXPORT = ("torch.export._trace", "", ("_export", "_export_for_training"))
+TRACES = (
+    ("torch.jit", "", ("trace_module",)),
+    ("torch.jit._trace", "", ("trace_module",)),
+    ("torch._C", "", ("_create_function_from_trace", "_create_function_from_trace_with_dict")),
+)
+
+#: Dynamo answers these by breaking the graph, unless it was told not to.
+_GRAPH_BREAKS = ("Unsupported", "SkipFrame", "UserError", "UncapturedHigherOrderOpError", "RecompileLimitExceeded")
+
+
+@dataclass(frozen=True)
+class Compilation:
+    code: CodeType
+    fullgraph: bool
+    dynamic: bool
+    arguments: object
+
+    @classmethod
+    def of(cls, compile_frame: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Compilation:
+        given = inspect.signature(compile_frame).bind_partial(*args, **kwargs).arguments
+        dynamic = not getattr(sys.modules["torch._dynamo.config"], "assume_static_by_default", True)
+        return cls(given["code"], bool(given["one_graph"]), dynamic, given.get("locals"))
+
+
+def is_graph_break(error: BaseException) -> bool:
+    return any(kind.__name__ in _GRAPH_BREAKS for kind in type(error).__mro__)
+
+
+def traced_frames(error: BaseException) -> list[FrameSummary]:
+    """Return the frames that Dynamo was tracing when it raised, outermost first."""
+    return list(getattr(error, "real_stack", None) or ())
+
+
+def traced_code(translator: Any) -> CodeType:
+    code: CodeType = translator.f_code
+    return code
+
+
+def exported_forward(args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
+    module = args[0] if args else kwargs.get("mod")
+    return getattr(module, "forward", module)
+
+
+def traced_function_and_inputs(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[object, object]:
+    """Read `trace_module(mod, inputs)` or `_create_function_from_trace(name, function, inputs)`."""
+    if args and isinstance(args[0], str):
+        return args[1], args[2]
+    return exported_forward(args, kwargs), args[1] if len(args) > 1 else kwargs.get("inputs")
+
+
+def is_jit_tracing() -> bool:
+    return _C._get_tracing_state() is not None
+
+
+def is_fake(tensor: Tensor) -> bool:
+    return type(tensor).__name__ in ("FakeTensor", "FunctionalTensor")

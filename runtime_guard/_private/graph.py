@@ -1,0 +1,77 @@
+"""Autograd's graph, and the tensors that its nodes keep for the backward pass."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+#: A `torch.autograd.graph.Node`, which has no common base class at run time.
+Node = Any
+
+_function: Any = importlib.import_module("torch.autograd.function")
+#: Runs the `backward` of a custom Function.
+CUSTOM_BACKWARD = (_function.BackwardCFunction, "apply")
+VARIABLE_CONSTRUCTOR = (type(torch.autograd.Variable), "__call__")
+#: Where this is false, a saved tensor does not show whether hooks have packed it.
+PACKING_IS_VISIBLE = hasattr(torch._C._autograd.SavedTensor, "unpack_hook")
+#: Part of the message that reading a saved tensor raises after an in-place write.
+STALE = "modified by an inplace operation"
+
+
+@functools.cache
+def _saved_names(kind: type) -> tuple[str, ...]:
+    return tuple(name.removeprefix("_raw") for name in dir(kind) if name.startswith("_raw_saved_"))
+
+
+def _each(value: object) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def _is_packed(raw: object) -> bool:
+    return any(getattr(slot, "unpack_hook", None) is not None for slot in _each(raw))
+
+
+def saved_values(node: Node) -> Iterator[Tensor]:
+    """Yield the tensors that a node saved.
+
+    Leave out what hooks have packed: unpacking would run them, and under `checkpoint` the whole block.
+    """
+    for name in _saved_names(type(node)):
+        with contextlib.suppress(RuntimeError):  # It is freed or stale, and torch will say so itself.
+            if not _is_packed(getattr(node, f"_raw{name}")):
+                yield from (tensor for tensor in _each(_read(node, name)) if tensor is not None)
+
+
+def stale_values(node: Node, complaint: str) -> list[Tensor]:
+    """Return the saved tensors of a node whose reading raises this complaint."""
+    for name in _saved_names(type(node)):
+        try:
+            raw = getattr(node, f"_raw{name}")
+            if not _is_packed(raw):
+                _read(node, name)
+        except RuntimeError as error:
+            if complaint in str(error):
+                return [tensor for slot in _each(raw) for tensor in _extract(slot, str(error))]
+    return []
+
+
+def _read(node: Node, name: str) -> object:
+    return getattr(node, "saved_tensors" if name == "_saved_tensors" else name)
+
+
+def _extract(slot: Any, message: str) -> list[Tensor]:
+    """A pack hook is given even a stale tensor. It turns autograd's check off, so the unpack hook must refuse."""
+    given: list[Tensor] = []
+
+    def refuse(_: object) -> Tensor:
+        raise RuntimeError(message)
+
+    with contextlib.suppress(RuntimeError):  # The slot is empty.
+        slot.register_hooks(given.append, refuse)
+    return given

@@ -1,0 +1,113 @@
+"""The transforms that are running on this thread."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import TYPE_CHECKING
+
+from torch import Tensor
+
+from tlint.vocabulary.transforms import Layer, Mode, Stack
+
+from .._private import compilers, functorch
+from .marks import Dye
+from .places import Trail, trail_of
+
+if TYPE_CHECKING:
+    from .suspects import Suspect
+
+#: Plain autograd is on an event's stack only once a backward pass has run.
+AUTOGRAD = Layer(Mode.AUTOGRAD, "backward")
+GRADIENT_MODES = (Mode.REVERSE, Mode.FORWARD, Mode.AUTOGRAD)
+_DEEPEST_CONTAINER = 6
+
+
+@dataclass(eq=False)
+class Call:
+    """One run of one layer."""
+
+    layer: Layer
+    #: The frame that calls the transformed function; `None` once the call has ended.
+    frame: FrameType | None
+    site: Trail
+    function: object
+    #: Its level in `torch.func`, or 0.
+    level: int = 0
+    #: False for a layer that torch adds by itself, such as the `vmap` of `jacfwd`.
+    explicit: bool = True
+    #: Among the first calls from its site, which get the checks that are too slow for a loop.
+    sampled: bool = False
+    #: The storages of its arguments, and those that were made inside it.
+    inputs: set[int] = field(default_factory=set)
+    fresh: set[int] = field(default_factory=set)
+    #: Where a lazy parameter was made inside it, by storage.
+    lazy: dict[int, Trail] = field(default_factory=dict)
+    #: The JIT tracer wraps nothing, so this colours what is computed from its inputs.
+    traced: Dye | None = None
+    #: Its first tensor argument, whose device and shape a finding shows when it has no tensor of its own.
+    subject: Tensor | None = None
+    #: Faults if their value reaches the result.
+    cuts: dict[object, Suspect] = field(default_factory=dict)
+    #: A fault if torch raises once the function has returned.
+    doubt: Suspect | None = None
+    #: The watched lines that ran inside it, with the kind of device.
+    lines: set[tuple[str, int, str]] = field(default_factory=set)
+    #: The exception that was being handled when it began.
+    handling: BaseException | None = None
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+        #: Torch's exceptions that have not yet left a transform, with the operation that raised each.
+        self.blamed: list[tuple[BaseException, Suspect]] = []
+        #: The exception that an inner transform has already accounted for.
+        self.explained: BaseException | None = None
+        #: Dynamo is at work, so what runs is not the user's program.
+        self.compiling = False
+        #: The watched lines that ran outside any transform since the last backward pass.
+        self.lines: set[tuple[str, int, str]] = set()
+
+
+THREAD = _Thread()
+
+
+def live_calls() -> list[Call]:
+    """Return the calls that act on the next operation, outermost first."""
+    if not THREAD.calls:
+        return []
+    live = []
+    ceiling = functorch.top_level()
+    for call in reversed(THREAD.calls):
+        if call.level == 0:
+            if call.layer.mode is not Mode.TRACE or compilers.is_jit_tracing():
+                live.append(call)
+        elif call.level <= ceiling:
+            live.append(call)
+            ceiling = call.level - 1
+    return live[::-1]
+
+
+def stack_of(calls: list[Call]) -> Stack:
+    return tuple(call.layer for call in calls)
+
+
+def trail_from(frame: FrameType | None) -> Trail:
+    """Return the trail from a frame back to where the outermost transform was called."""
+    return trail_of(frame, THREAD.calls[0].frame if THREAD.calls else None)
+
+
+def leaves(value: object, depth: int = _DEEPEST_CONTAINER) -> Iterator[object]:
+    """Yield what is inside nested lists, tuples and dicts."""
+    if isinstance(value, Tensor) or not isinstance(value, list | tuple | Mapping):
+        yield value
+    elif depth:
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from leaves(item, depth - 1)
+
+
+def tensors_in(value: object) -> list[Tensor]:
+    return [value] if isinstance(value, Tensor) else [leaf for leaf in leaves(value) if isinstance(leaf, Tensor)]

@@ -1,0 +1,28 @@
+"""`all_const`: every in-place call that the program makes is refused."""
+
+from __future__ import annotations
+
+from tlint.vocabulary.events import Event
+from tlint.vocabulary.findings import Effect, Verdict
+from tlint.vocabulary.rule import Rule
+
+from .calls import stack_of, trail_from
+from .court import convict
+from .describe import running_statistics, write_form
+from .operation import Operation
+from .suspects import Suspect, details_of
+
+#: No rule forbids a write as such, so this is not in the rulebook.
+CONST_WRITE = Rule("TL000", "const-write", "A tensor is written under `all_const`.", (), lambda *_: None)
+
+
+def refuse_writes(operation: Operation) -> None:
+    rebinds = operation.name == "data="
+    targets = operation.tensors[:1] if rebinds else operation.targets or running_statistics(operation)
+    trail = trail_from(operation.frame)
+    if targets and trail:
+        op = ".data =" if rebinds else write_form(operation)[1]
+        message = f"`{op}` writes to a tensor, and `all_const` makes every tensor const"
+        verdict = Verdict(Effect.ERROR, message, "compute a new tensor, or move this write out of the block")
+        event = Event(stack=stack_of(operation.calls), op=op)
+        convict(Suspect(event, CONST_WRITE, verdict, trail, details_of(targets[0])))

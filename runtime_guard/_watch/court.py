@@ -1,0 +1,132 @@
+"""Weighs the evidence against a suspect, and tells those who listen."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+
+from torch import Tensor
+
+from tlint.confirm.records import Evidence, Sighting
+from tlint.vocabulary.findings import Effect
+
+from .._errors import GuardError
+from .._private.storage import no_torch_function
+from . import syntax
+from .calls import THREAD, Call
+from .marks import Dye
+from .operation import Operation
+from .places import Trail, callers
+from .suspects import Suspect, absolute
+
+
+class Listener:
+    """A guard, or the recorder of `tlint confirm`."""
+
+    #: It hears of a suspect before the operation runs, and of one that is cleared.
+    follows_suspects = False
+    #: It refuses every in-place operation.
+    all_const = False
+    #: It wants to know when these lines run.
+    lines: frozenset[tuple[str, int]] = frozenset()
+
+    def hear(self, sighting: Sighting) -> bool:
+        """Take note of a sighting, and tell whether this listener cares for it."""
+        raise NotImplementedError
+
+    def objection(self, sighting: Sighting) -> GuardError | None:
+        """Return the exception that stops the program for a sighting that this listener cares for."""
+        raise NotImplementedError
+
+    def began(self, call: Call) -> None:
+        pass
+
+    def ran_plainly(self, lines: set[tuple[str, int, str]], *, differentiated: bool) -> None:
+        pass
+
+    def ended(self, call: Call, error: BaseException | None, raised: Trail, *, explained: bool) -> None:
+        pass
+
+
+class _Court:
+    def __init__(self) -> None:
+        #: The innermost last. It is replaced and never changed, since other threads read it.
+        self.listeners: tuple[Listener, ...] = ()
+        self.lines: frozenset[tuple[str, int]] = frozenset()
+        self.all_const = False
+        #: Every operation must be looked at, not only those inside a transform.
+        self.attentive = False
+
+    def seat(self, listeners: tuple[Listener, ...]) -> None:
+        self.listeners = listeners
+        self.lines = frozenset().union(*(listener.lines for listener in listeners))
+        self.all_const = any(listener.all_const for listener in listeners)
+        self.attentive = self.all_const or bool(self.lines)
+
+
+COURT = _Court()
+
+
+def convict(suspect: Suspect, evidence: Evidence = Evidence.SEEN, error: BaseException | None = None) -> None:
+    """Report a suspect. The innermost listener that cares for it decides whether the program goes on."""
+    listeners = COURT.listeners
+    if evidence < Evidence.FITTING:
+        listeners = tuple(listener for listener in listeners if listener.follows_suspects)
+    elif suspect.only_fitting:
+        evidence = Evidence.FITTING
+    if not listeners:
+        return
+    finding, fault = suspect.finding(error), suspect.fault
+    if error is not None and finding.effect is Effect.CRASH and "INTERNAL ASSERT" not in str(error):
+        finding = replace(finding, effect=Effect.ERROR)
+    tentative = suspect.tentative or evidence in (Evidence.LOST, Evidence.LIKELY)
+    sighting = Sighting(finding, evidence, (absolute(fault.path), fault.line), tentative)
+    caring = [listener for listener in listeners if listener.hear(sighting)]
+    if caring and (objection := caring[-1].objection(sighting)):
+        raise objection from error
+
+
+def note_lines(operation: Operation, outputs: list[Tensor]) -> None:
+    """Note the watched lines that led to an operation that has succeeded."""
+    lines = operation.calls[-1].lines if operation.calls else THREAD.lines
+    outermost = operation.calls[-1].frame if operation.calls else None
+    for frame in callers(operation.frame):
+        if (frame.f_code.co_filename, frame.f_lineno) in COURT.lines:
+            devices = {tensor.device.type for tensor in (*outputs, *operation.tensors)} or {""}
+            lines.update((frame.f_code.co_filename, frame.f_lineno, device) for device in devices)
+        if frame is outermost:
+            break
+
+
+def note_plain_run(*, differentiated: bool) -> None:
+    if THREAD.lines:
+        lines, THREAD.lines = THREAD.lines, set()
+        for listener in COURT.listeners:
+            listener.ran_plainly(lines, differentiated=differentiated)
+
+
+def weigh(suspect: Suspect, in_result: frozenset[Dye] | None) -> Evidence:
+    """Tell how far a suspect's value was followed, from the colours of a result (`None` if that is out of sight)."""
+    dye = suspect.dye
+    assert dye is not None
+    if in_result is None:
+        return Evidence.LOST if dye.lost and syntax.is_only_kept(suspect.fault) else Evidence.LIKELY
+    if dye in in_result:
+        return Evidence.SEEN
+    if dye.guess in in_result and not syntax.is_only_kept(suspect.fault):
+        return Evidence.LIKELY
+    return Evidence.LOST if dye.lost else Evidence.CLEARED
+
+
+@contextlib.contextmanager
+def inspecting() -> Iterator[None]:
+    """Hide the guard's questions from tensor subclasses, and keep a fault of its own from ending the program."""
+    try:
+        with no_torch_function():
+            yield
+    except GuardError:
+        raise
+    except Exception as error:
+        warnings.warn(f"the guard could not inspect an operation: {error!r}", RuntimeWarning, stacklevel=1)

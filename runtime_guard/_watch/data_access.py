@@ -1,0 +1,97 @@
+"""States the uses of `.data` as events. A write through it shows only as a write to the alias that it returned."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from torch import Tensor
+from torch.nn.parameter import UninitializedTensorMixin
+
+from tlint.vocabulary import events
+from tlint.vocabulary.transforms import Operand
+
+from . import syntax
+from .calls import tensors_in
+from .court import COURT
+from .describe import Statement, common, intended, write_sources
+from .marks import Marks
+from .operands import memory_of, operand_of
+from .operation import Operation
+from .places import callers
+
+_SHIFTS = {"add_", "sub_", "subtract_", "addcmul_", "addcdiv_", "__iadd__", "__isub__", "_foreach_add_"}
+
+#: For the result of `x.data` and its views: `x`.
+ALIASES: Marks[Tensor] = Marks()
+
+
+def note_aliases(operation: Operation, result: object) -> None:
+    source = operation.args[0] if operation.args else None
+    if not isinstance(source, Tensor):
+        return
+    owner = ALIASES.on(source)
+    if owner is None and operation.name == "data":
+        owner = source
+    if owner is not None:
+        for output in tensors_in(result):
+            if output is not owner and (operation.name == "data" or memory_of(output) == memory_of(source)):
+                ALIASES.mark(output, owner)
+
+
+def written_owners(operation: Operation) -> list[Tensor]:
+    """Return the tensors that an operation changes behind autograd's back."""
+    if operation.name == "data=":
+        return [operation.args[0]]
+    return [owner for target in operation.targets if (owner := ALIASES.on(target)) is not None]
+
+
+def statements(operation: Operation) -> Iterator[Statement]:
+    if operation.name == "data":
+        if not isinstance(operation.args[0], UninitializedTensorMixin):
+            yield _read(operation)
+    elif operation.name == "data=" and isinstance(operation.args[0], UninitializedTensorMixin):
+        yield _materialize(operation)
+    elif owners := written_owners(operation):
+        yield Statement(write_event(operation, owners), owners)
+
+
+def write_event(operation: Operation, owners: list[Tensor]) -> events.DataWrite:
+    rebinds = operation.name == "data="
+    sources = tensors_in(operation.args[1]) if rebinds else write_sources(operation)
+    # `p.data -= v` ends by assigning the alias that it wrote through.
+    restores = rebinds and any(ALIASES.on(source) is owners[0] for source in sources)
+    spot = operation.spot
+    return events.DataWrite(
+        **common(operation, ".data"),
+        target=operand_of(owners, operation.calls),
+        source=Operand() if restores else operand_of(sources, operation.calls),
+        rebinds=rebinds,
+        in_place=restores or not rebinds,
+        shifts=restores or operation.name in _SHIFTS,
+        # Only the analyzer can tell a forward pass from an optimizer's step, so its claim stands for this fact.
+        mid_forward=(spot.path, spot.line) in COURT.lines,
+    )
+
+
+def _read(operation: Operation) -> Statement:
+    subjects = operation.tensors[:1]
+    value = operand_of(subjects, operation.calls)
+    fields = common(operation, ".data")
+    if operation.by_torch:
+        return Statement(events.DataRead(**fields, value=intended(value)), subjects)
+    if syntax.is_written_through(operation.spot):
+        # Until the write itself comes, all that is known is that torch may refuse this tensor's `.data`.
+        facts = {"target": value, "source": Operand(), "rebinds": False, "in_place": True, "shifts": True}
+        return Statement(events.DataWrite(**fields, **facts), subjects)  # type: ignore[arg-type]
+    uses_values = not syntax.is_only_measured(operation.spot)
+    return Statement(events.DataRead(**fields, value=intended(value), uses_values=uses_values), subjects)
+
+
+def _materialize(operation: Operation) -> Statement:
+    parameter = operation.args[0]
+    modules = (frame.f_locals.get("self") for frame in callers(operation.frame))
+    module = next((each for each in modules if hasattr(type(each), "forward")), parameter)
+    event = events.LazyInit(
+        **common(operation, type(module).__name__), parameter=operand_of([parameter], operation.calls), random_init=None
+    )
+    return Statement(event, [parameter])

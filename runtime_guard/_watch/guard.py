@@ -1,0 +1,128 @@
+"""The context manager that users hold."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from types import TracebackType
+from typing import Any, TypeVar, cast
+
+from tlint.confirm.records import Evidence, Sighting
+from tlint.errors import TlintError
+from tlint.judging.selection import Selection
+from tlint.judging.suppression import Suppressions
+from tlint.report.json_format import finding_json
+from tlint.report.text import render_finding
+from tlint.sources.store import Sources
+from tlint.vocabulary.findings import Effect, Span
+
+from .._errors import ConstError, GuardError
+from . import failures
+from .calls import AUTOGRAD
+from .const_scope import CONST_WRITE
+from .court import Listener
+from .hooks import listening
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Collector(Listener):
+    def __init__(self, selection: Selection, *, collect: bool, all_const: bool) -> None:
+        self.all_const = all_const
+        self.sources = Sources()
+        self.sightings: dict[tuple[str, Span], Sighting] = {}
+        self._selection = selection
+        self._collect = collect
+        self._suppressions = Suppressions(self.sources)
+
+    def hear(self, sighting: Sighting) -> bool:
+        finding = sighting.finding
+        is_wanted = self.all_const if finding.code == CONST_WRITE.code else self._selection.allows(finding)
+        # Every training loop logs `loss.item()`, so there a number counts only if it was seen to come back.
+        least = Evidence.SEEN if AUTOGRAD.name in finding.transforms else Evidence.LOST
+        if not is_wanted or sighting.evidence < least or self._suppressions.hides(finding):
+            return False
+        key = finding.code, finding.span
+        self.sightings[key] = max(self.sightings.get(key, sighting), sighting, key=_weight)
+        return True
+
+    def objection(self, sighting: Sighting) -> GuardError | None:
+        finding = sighting.finding
+        would_crash = finding.effect is Effect.CRASH and "error" not in dict(finding.details)
+        if not would_crash and (self._collect or sighting.tentative):
+            return None
+        return (ConstError if finding.code == CONST_WRITE.code else GuardError)(render_finding(finding, self.sources))
+
+
+def _weight(sighting: Sighting) -> tuple[bool, int]:
+    return not sighting.tentative, sighting.finding.effect.severity
+
+
+class Guard:
+    """What `guard()` returns: a context manager and a decorator."""
+
+    def __init__(self, collector: _Collector) -> None:
+        self._collector = collector
+        self._entries: list[contextlib.AbstractContextManager[None]] = []
+
+    @property
+    def findings(self) -> list[dict[str, Any]]:
+        """One for each fault, as in the JSON report. `"tentative": True` marks a number that left torch."""
+        sources = self._collector.sources
+        return [
+            finding_json(sighting.finding, sources) | ({"tentative": True} if sighting.tentative else {})
+            for sighting in list(self._collector.sightings.values())
+        ]
+
+    def report(self, *, tentative: bool = True) -> str:
+        """Return the findings as `tlint check` prints them."""
+        sightings = [each for each in self._collector.sightings.values() if tentative or not each.tentative]
+        return "\n\n".join(render_finding(sighting.finding, self._collector.sources) for sighting in sightings)
+
+    def __enter__(self) -> Guard:
+        entry = listening(self._collector)
+        entry.__enter__()
+        self._entries.append(entry)
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        try:
+            failures.uncaught(error)
+        finally:
+            self._entries.pop().__exit__(None, None, None)
+
+    def __call__(self, function: F) -> F:
+        """Guard each call of a function."""
+        if isinstance(function, type) or inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError("guard() decorates a plain function; use `with guard():` in a class or a generator")
+
+        @functools.wraps(function)
+        def guarded(*args: Any, **kwargs: Any) -> Any:
+            with Guard(self._collector):
+                return function(*args, **kwargs)
+
+        @functools.wraps(function)
+        async def guarded_coroutine(*args: Any, **kwargs: Any) -> Any:
+            with Guard(self._collector):
+                return await function(*args, **kwargs)
+
+        return cast(F, guarded_coroutine if inspect.iscoroutinefunction(function) else guarded)
+
+
+def guard(
+    *, collect: bool = False, all_const: bool = False, select: Iterable[str] = (), ignore: Iterable[str] = ()
+) -> Guard:
+    """Watch a block or a function for the faults that `tlint check` looks for.
+
+    It raises `GuardError` at the first finding. With `collect` it only fills `.findings`, and raises where torch would
+    crash. `all_const` refuses every in-place operation. `select` and `ignore` take codes, their starts, and names.
+    """
+    try:
+        selection = Selection.parse(select, ignore)
+    except TlintError as error:
+        raise ValueError(str(error)) from None
+    return Guard(_Collector(selection, collect=collect, all_const=all_const))

@@ -1,0 +1,73 @@
+"""Labels on autograd's nodes, which say what line made each and when."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from types import FrameType
+
+from torch import Tensor
+
+from .._private.functorch import wrappers
+from .._private.graph import Node
+from .._private.storage import unwrap
+from .places import Trail, trail_of
+
+_KEY = "runtime_guard"
+
+#: The time, the operation, and the trail to it.
+Label = tuple[int, str, Trail]
+
+
+class _Clock:
+    #: It advances at each write and each backward pass.
+    now = 0
+    #: When the last backward pass freed its graph.
+    spent = 0
+    #: Some node has been made since.
+    is_recording = False
+
+    def tick(self) -> int:
+        self.now += 1
+        return self.now
+
+
+CLOCK = _Clock()
+
+
+def label(node: Node, name: str, frame: FrameType | None) -> None:
+    metadata = node.metadata
+    if _KEY not in metadata:
+        metadata[_KEY] = (CLOCK.now, name, trail_of(frame))
+        CLOCK.is_recording = True
+
+
+def label_wrappers(tensor: Tensor, name: str, frame: FrameType) -> None:
+    """Label a result inside transforms, where each level has a graph of its own."""
+    for layer in wrappers(tensor):
+        if layer.grad_fn is not None:
+            label(layer.grad_fn, name, frame)
+
+
+def nodes_from(roots: list[Tensor]) -> Iterator[tuple[Node, Label | None]]:
+    """Yield the graph behind some tensors. A node from inside a composite operation takes the label of its result."""
+    pending: list[tuple[Node, Label | None]] = [(root.grad_fn, None) for root in roots]
+    seen = {None}
+    while pending:
+        node, inherited = pending.pop()
+        if node not in seen:
+            seen.add(node)
+            own = node.metadata.get(_KEY, inherited)
+            yield node, own
+            pending += [(earlier, own) for earlier, _ in node.next_functions]
+
+
+def leaves_of(tensors: list[Tensor]) -> set[int]:
+    plain = [unwrap(tensor) for tensor in tensors]
+    behind = (node.variable for node, _ in nodes_from(plain) if type(node).__name__ == "AccumulateGrad")
+    return {id(leaf) for leaf in (*behind, *plain)}
+
+
+def are_spent(tensors: list[Tensor]) -> bool:
+    """Tell whether a backward pass has come since these were computed, as for the state of truncated BPTT."""
+    nodes = [node for tensor in tensors if (node := unwrap(tensor).grad_fn) is not None]
+    return bool(nodes) and all(node.metadata.get(_KEY, (CLOCK.now,))[0] < CLOCK.spent for node in nodes)

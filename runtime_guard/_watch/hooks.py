@@ -1,0 +1,136 @@
+"""Puts the guard's hooks in place for the first listener, and takes them out after the last."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import nn
+
+from .._errors import GuardError
+from .._imports import when_imported
+from .._private import compilers, function_modes, functorch, graph
+from .._private.function_modes import intercept
+from .._private.patches import Replacements
+from . import cuts, flow, history, lifetime, saved, tracers, transforms
+from .bystander import STORED
+from .calls import THREAD, live_calls
+from .court import COURT, Listener, inspecting
+from .data_access import ALIASES
+from .mode import WATCHER
+from .observation import observe
+from .operation import Function, Kind, Operation
+from .places import issuer
+
+_LOCK = threading.RLock()
+_INSTALLED = contextlib.ExitStack()
+_FAST_PATHS = (nn.MultiheadAttention, nn.TransformerEncoderLayer, nn.TransformerEncoder)
+
+
+@contextlib.contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    with _LOCK:
+        if not COURT.listeners:
+            _install()
+        COURT.seat((*COURT.listeners, listener))
+    try:
+        with function_modes.switched(WATCHER, on=True):
+            yield
+    finally:
+        with _LOCK:
+            listeners = list(COURT.listeners)
+            del listeners[max(index for index, each in enumerate(listeners) if each is listener)]
+            COURT.seat(tuple(listeners))
+            if not listeners:
+                _INSTALLED.close()
+
+
+def _install() -> None:
+    missing = [nesting.begin for nesting in functorch.NESTINGS if not hasattr(nesting.module, nesting.begin)]
+    if missing:
+        raise GuardError(f"guard() cannot watch transforms on torch {torch.__version__}, which lacks {missing[0]}")
+    replacements = Replacements()
+    for forget in (flow.forget, cuts.forget, saved.forget, lifetime.forget, ALIASES.clear, STORED.clear):
+        _INSTALLED.callback(forget)
+    _INSTALLED.callback(replacements.undo)
+    _hook_transforms(replacements.replace)
+    _hook_autograd(replacements.replace)
+    _hook_tracers(replacements.replace)
+
+
+_Replace = Callable[[object, str, Callable[[Any], object]], None]
+
+
+def _hook_transforms(replace: _Replace) -> None:
+    for nesting in functorch.NESTINGS:
+        replace(nesting.module, nesting.begin, intercept(partial(transforms.begin_level, nesting.mode)))
+        replace(nesting.module, nesting.end, intercept(transforms.end_level))
+    for mode, module, name in functorch.ARGUMENT_CHECKS:
+        replace(module, name, intercept(partial(transforms.check_arguments, mode)))
+    replace(*functorch.CUSTOM_FUNCTION_CALL, intercept(transforms.apply_custom_function))
+    for layer in _FAST_PATHS:
+        replace(layer, "forward", intercept(_keep_fast_path))
+
+
+def _hook_autograd(replace: _Replace) -> None:
+    replace(nn.Parameter, "__new__", lambda new: staticmethod(intercept(partial(_wrap, "Parameter"))(new.__func__)))
+    replace(*graph.VARIABLE_CONSTRUCTOR, intercept(partial(_wrap, "Variable")))
+    replace(*graph.CUSTOM_BACKWARD, intercept(transforms.run_custom_backward))
+    replace(torch.autograd.function.FunctionCtx, "save_for_backward", intercept(_label_custom_node))
+    if not graph.PACKING_IS_VISIBLE:
+        replace(torch.autograd.graph.saved_tensors_hooks, "__enter__", intercept(_note_packing))
+
+
+def _hook_tracers(replace: _Replace) -> None:
+    def hook(handler: Callable[..., Any], owner: str, names: tuple[str, ...], module: ModuleType) -> None:
+        for name in names:
+            replace(getattr(module, owner, module), name, partial(_around, handler))
+
+    for handler, (module, owner, names) in (
+        (tracers.compile_frame, compilers.COMPILE_FRAME),
+        (tracers.note_traced_line, compilers.TRACED_LINE),
+        (tracers.export, compilers.EXPORT),
+        *((tracers.trace, place) for place in compilers.TRACES),
+    ):
+        _INSTALLED.callback(when_imported(module, partial(hook, handler, owner, names)))
+
+
+def _around(handler: Callable[..., Any], original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def around(*args: Any, **kwargs: Any) -> Any:
+        return handler(original, *args, **kwargs)
+
+    return around
+
+
+def _keep_fast_path(original: Callable[..., Any], layer: nn.Module, *args: Any, **kwargs: Any) -> Any:
+    """These layers leave their fused kernels when any mode is on, which changes their results."""
+    with contextlib.nullcontext() if layer.training else function_modes.switched(WATCHER, on=False):
+        return original(layer, *args, **kwargs)
+
+
+def _wrap(name: str, original: Callable[..., Any], kind: type, *args: Any, **kwargs: Any) -> Any:
+    """No mode sees `nn.Parameter(x)` or `Variable(x)`."""
+    if THREAD.compiling or not function_modes.is_on(WATCHER):
+        return original(kind, *args, **kwargs)
+    operation = Operation(Function(name, Kind.CUT), args, kwargs, issuer(sys._getframe(1)), live_calls())
+    return observe(operation, partial(original, kind))
+
+
+def _label_custom_node(original: Callable[..., Any], context: Any, *tensors: Any) -> None:
+    original(context, *tensors)
+    if not THREAD.compiling:
+        with inspecting(), contextlib.suppress(AttributeError, RuntimeError):  # A tracer's stand-in is not a node.
+            history.label(context, type(context).__name__.removesuffix("Backward"), sys._getframe(1))
+
+
+def _note_packing(original: Callable[[Any], Any], hooks: Any) -> Any:
+    saved.LOG.may_be_packed = True
+    return original(hooks)

@@ -1,0 +1,61 @@
+"""What the guard does when a call of any transform begins and ends."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+
+from .._errors import GuardError
+from . import cuts, failures, flow
+from .calls import THREAD, Call, live_calls, tensors_in
+from .court import COURT, convict
+from .operands import memory_of
+
+#: How many calls from one site get the slow checks.
+_SAMPLES = 3
+_CALLS_BY_SITE: Counter[object] = Counter()
+
+
+def begin(call: Call, arguments: object) -> None:
+    tensors = tensors_in(arguments)
+    call.inputs = set(map(memory_of, tensors))
+    call.subject = next(iter(tensors), None)
+    call.handling = sys.exc_info()[1]
+    if not THREAD.calls:
+        THREAD.blamed.clear()
+    THREAD.calls.append(call)
+    site = (call.site, call.layer.mode, getattr(call.function, "__code__", type(call.function)))
+    _CALLS_BY_SITE[site] += 1
+    call.sampled = _CALLS_BY_SITE[site] <= _SAMPLES
+    for listener in COURT.listeners:
+        listener.began(call)
+
+
+def end(call: Call, result: object, error: BaseException | None, *, is_visible: bool = True) -> None:
+    """Judge a call whose layer is still in force. `is_visible` is false when its result is out of sight."""
+    suspect = None
+    is_known = error is THREAD.explained or isinstance(error, GuardError)
+    try:
+        if isinstance(error, Exception) and not is_known:
+            calls = live_calls()
+            suspect = failures.explain(call, calls if call in calls else [*calls, call], error)
+        raised = failures.trail_to(error, call) if error else ()
+        for listener in COURT.listeners:
+            listener.ended(call, error, raised, explained=is_known or suspect is not None)
+        if suspect:
+            THREAD.explained = error
+            convict(suspect, error=error)
+        elif error is None:
+            cuts.settle(call, result, is_visible=is_visible)
+    finally:
+        THREAD.calls.remove(call)
+        flow.wash([call.traced, *(cut.dye for cut in call.cuts.values())])
+        call.frame = call.subject = call.handling = call.function = None
+        if not THREAD.calls:
+            THREAD.blamed.clear()
+            THREAD.explained = None
+
+
+def forget() -> None:
+    _CALLS_BY_SITE.clear()
+    THREAD.blamed.clear()

@@ -1,0 +1,50 @@
+"""Notes on tensors that neither change them nor keep them alive."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from torch import Tensor
+
+from .._private.functorch import view_base, wrappers
+
+T = TypeVar("T")
+
+
+class Marks(dict[int, tuple[object, T]], Generic[T]):
+    """A value for each of some tensor objects. A `WeakKeyDictionary` would compare tensors with `==`."""
+
+    def mark(self, tensor: Tensor, value: T) -> None:
+        key = id(tensor)
+        watch = self[key][0] if key in self else weakref.ref(tensor, lambda _: self.pop(key, None))
+        self[key] = (watch, value)
+
+    def on(self, tensor: Tensor) -> T | None:
+        entry = self.get(id(tensor))
+        return None if entry is None else entry[1]
+
+    def under(self, tensor: Tensor) -> Iterator[T]:
+        """Yield the marks of a tensor, of those that it wraps, and of those that they view."""
+        if self:
+            for layer in wrappers(tensor):
+                for each in (layer, view_base(layer)):
+                    if (entry := self.get(id(each))) is not None:
+                        yield entry[1]
+
+
+@dataclass(eq=False)
+class Dye:
+    """Colours a tensor and all that is computed from it."""
+
+    #: It stops where a gradient would: at `.detach()`, at integers, at `sign`.
+    differentiable: bool
+    #: It stops under `no_grad` too, which forward mode does not.
+    reverse_only: bool = False
+    active: bool = True
+    #: A value of this colour has left torch.
+    lost: bool = False
+    #: Then this colours whatever is computed from a Python number that may have come from it.
+    guess: Dye | None = None

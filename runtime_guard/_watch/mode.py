@@ -1,0 +1,71 @@
+"""The function mode. Outside transforms it does as little as it can, since it sees every call of a training step."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from .._private.dynamo import never_compile
+from .._private.function_modes import compiler_is_running
+from . import failures, history, saved
+from .bystander import STORED
+from .calls import THREAD, live_calls
+from .court import COURT, inspecting
+from .data_access import ALIASES
+from .flow import DYES, LOST
+from .history import CLOCK
+from .observation import observe
+from .operation import FUNCTIONS, Function, Kind, Operation, targets_of
+from .places import issuer
+
+_QUERY, _PLAIN, _WRITE = Kind.QUERY, Kind.PLAIN, Kind.WRITE
+
+
+class Watcher(TorchFunctionMode):
+    @never_compile
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if compiler_is_running():
+            return func(*args, **kwargs)
+        function = FUNCTIONS[func]
+        kind = function.kind
+        if kind is _QUERY or THREAD.compiling:
+            return func(*args, **kwargs)
+        if THREAD.calls or DYES or ALIASES or LOST or STORED or COURT.attentive:
+            return observe(_operation(function, args, kwargs, sys._getframe(1)), func)
+        if kind is _WRITE or (kwargs and ("out" in kwargs or kwargs.get("inplace"))):
+            _note_writes(function, args, kwargs)
+        elif kind is not _PLAIN and (function.name != "item" or args[0].requires_grad):
+            return observe(_operation(function, args, kwargs, sys._getframe(1)), func)
+        try:
+            result = func(*args, **kwargs)
+        except RuntimeError as error:
+            with inspecting():
+                failures.blame(_operation(function, args, kwargs, sys._getframe(1)), None, error)
+            raise
+        first = result[0] if isinstance(result, tuple) and result else result
+        if type(first) is Tensor and (node := first.grad_fn) is not None:
+            history.label(node, function.name, sys._getframe(1))
+        return result
+
+
+WATCHER = Watcher()  # type: ignore[no-untyped-call]
+
+
+def _operation(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], frame: FrameType) -> Operation:
+    return Operation(function, args, kwargs, issuer(frame), live_calls())
+
+
+def _note_writes(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    for target in targets_of(function, args, kwargs):
+        # An optimizer's own state is written between two graphs, and so cannot be in either.
+        if CLOCK.is_recording or target.requires_grad:
+            with inspecting():
+                saved.note_write(target, function.name, sys._getframe(2))

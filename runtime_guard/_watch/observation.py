@@ -1,0 +1,203 @@
+"""Watching one operation closely: what is judged before it runs, if it raises, and once it has returned."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from torch import Tensor
+
+from tlint.confirm.records import Evidence
+from tlint.vocabulary.events import Construct, DataRead, DataWrite, Escape, LazyInit
+from tlint.vocabulary.findings import Effect
+from tlint.vocabulary.transforms import Mode
+
+from .._private import functorch
+from . import bystander, const_scope, cuts, data_access, describe, failures, flow, history, saved
+from .calls import THREAD, stack_of, tensors_in, trail_from
+from .court import COURT, convict, inspecting, note_lines, note_plain_run
+from .describe import Statement
+from .history import CLOCK
+from .marks import Dye
+from .operands import memory_of, operand_of
+from .operation import Kind, Operation
+from .places import trail_of
+from .suspects import RAISES, Suspect, accuse, effects_of, step_at
+
+
+def observe(operation: Operation, func: Callable[..., Any]) -> Any:
+    observation = _Backward(operation) if operation.function.kind is Kind.BACKWARD else _Observation(operation)
+    with inspecting():
+        observation.before()
+    try:
+        result = func(*operation.args, **operation.kwargs)
+    except Exception as error:
+        with inspecting():
+            observation.failed(error)
+        raise
+    with inspecting():
+        observation.after(result)
+    return result
+
+
+class _Observation:
+    def __init__(self, operation: Operation) -> None:
+        self.operation = operation
+        self.statements: list[Statement] = []
+        #: Each statement whose value may make a result wrong, with the colours to follow it by.
+        self.cuts: list[tuple[Statement, frozenset[Dye]]] = []
+        #: Wrong as soon as the operation succeeds.
+        self.certain: list[Suspect] = []
+        self.stale: list[tuple[bystander.Store, Tensor]] = []
+        self.hidden_write: tuple[DataWrite, Tensor | None] | None = None
+
+    def before(self) -> None:
+        operation = self.operation
+        if COURT.all_const:
+            const_scope.refuse_writes(operation)
+        self.statements = [*data_access.statements(operation), *describe.statements(operation)]
+        self.stale = bystander.stale_arguments(operation)
+        for statement in self.statements:
+            self._judge(statement)
+        self._note_write()
+
+    def failed(self, error: Exception) -> None:
+        for store, tensor in self.stale:
+            if bystander.blame(store, tensor, error):
+                return
+        failures.blame(self.operation, self.statements, error)
+
+    def after(self, result: object) -> None:
+        operation = self.operation
+        outputs = tensors_in(result) or operation.targets
+        if operation.calls:
+            self._note_memory(outputs)
+        for output in outputs[:1]:
+            history.label_wrappers(output, operation.name, operation.frame)
+        if flow.DYES or flow.LOST:
+            flow.spread(operation, result)
+        data_access.note_aliases(operation, result)
+        for statement, dyes in self.cuts:
+            self._colour(statement, dyes, result)
+        for store, tensor in self.stale:
+            bystander.follow(store, tensor, outputs, operation.calls)
+        if self.hidden_write:
+            event, before = self.hidden_write
+            target = operation.args[0] if event.rebinds else operation.targets[0]
+            saved.note_hidden_write(event, target, before, trail_from(operation.frame))
+        if COURT.lines:
+            note_lines(operation, outputs)
+        for suspect in self.certain:
+            convict(suspect)
+
+    def _judge(self, statement: Statement) -> None:
+        operation, event = self.operation, statement.event
+        supposed = effects_of(replace(event, reaches_result=True)) if event.stack else set()
+        may_cut = isinstance(event, DataRead | DataWrite | Construct | Escape)
+        if not supposed and not (may_cut and any(_requires_grad(tensor) for tensor in operation.tensors)):
+            return
+        trail, subject = trail_from(operation.frame), next(iter(statement.subjects), None)
+        if suspect := accuse(event, [Effect.CRASH], trail, subject):
+            convict(self._with_origin(suspect, subject))
+        elif suspect := accuse(replace(event, reaches_result=True), RAISES, trail, subject):
+            statement.suspect = self._with_origin(suspect, subject)
+            convict(suspect, Evidence.PENDING)
+        elif operation.by_torch:
+            return  # Torch's own code means its cuts.
+        elif suspect := accuse(event, [Effect.WRONG], trail, subject):
+            self.certain.append(suspect)
+        elif dyes := cuts.open_cuts(event, trail, statement.subjects, operation.calls):
+            self.cuts.append((statement, dyes))
+
+    def _with_origin(self, suspect: Suspect, subject: Tensor | None) -> Suspect:
+        if isinstance(suspect.event, LazyInit) and subject is not None:
+            origins = (call.lazy.get(memory_of(subject)) for call in self.operation.calls)
+            if trail := next(filter(None, origins), None):
+                suspect.asides = (step_at(trail[-1], "the lazy module is built here"),)
+        return suspect
+
+    def _note_write(self) -> None:
+        operation = self.operation
+        hidden = next((each.event for each in self.statements if isinstance(each.event, DataWrite)), None)
+        if hidden is None:
+            for target in operation.targets:
+                saved.note_write(target, operation.name, operation.frame, stack_of(operation.calls))
+        elif operation.name != "data" and not (hidden.rebinds and hidden.in_place) and not operation.by_torch:
+            target = operation.args[0] if hidden.rebinds else operation.targets[0]
+            self.hidden_write = hidden, saved.snapshot(target, rebinds=hidden.rebinds)
+
+    def _note_memory(self, outputs: list[Tensor]) -> None:
+        operation = self.operation
+        made = set(map(memory_of, outputs)).difference(map(memory_of, operation.tensors))
+        for call in operation.calls:
+            call.fresh |= made
+        if made and operation.frame.f_code.co_name == "__new__":  # The placeholder of a lazy parameter.
+            operation.calls[-1].lazy |= dict.fromkeys(made, trail_of(operation.frame))
+        for statement in self.statements:
+            if statement.suspect:
+                for call in operation.calls:
+                    call.doubt = statement.suspect
+
+    def _colour(self, statement: Statement, dyes: frozenset[Dye], result: object) -> None:
+        event = statement.event
+        if isinstance(event, DataWrite):
+            for owner in statement.subjects if self.operation.name != "data" else ():
+                flow.colour_memory(owner, dyes)
+        elif not (outputs := tensors_in(result)):
+            flow.leave(result, dyes, into_tensor=statement.into_tensor)
+        elif not (isinstance(event, Construct) and self._keeps_history(event, outputs[0])):
+            for output in outputs:
+                flow.colour(output, dyes, inside=self.operation.name not in ("data", "Parameter", "Variable"))
+
+    def _keeps_history(self, event: Construct, output: Tensor) -> bool:
+        has_history = any(layer.grad_fn is not None for layer in functorch.wrappers(output))
+        return has_history and event.source.carried <= operand_of([output], self.operation.calls).carried
+
+
+class _Backward(_Observation):
+    """`backward` or `autograd.grad`, called by the user or by a transform."""
+
+    def __init__(self, operation: Operation) -> None:
+        super().__init__(operation)
+        self.roots = tensors_in(operation.args[:1])
+        self.is_plain = not functorch.is_own_frame(operation.frame) and not any(
+            call.layer.mode is Mode.REVERSE for call in operation.calls
+        )
+        self.trail = trail_of(operation.frame) if self.is_plain else None
+        self.spoilt: Callable[[], list[Suspect]] = list
+
+    def before(self) -> None:
+        if not functorch.is_own_frame(self.operation.frame):
+            super().before()
+        self.spoilt = saved.watch_backward(self.roots, self.trail)
+
+    def failed(self, error: Exception) -> None:
+        self.spoilt()
+        if isinstance(error, RuntimeError) and (suspect := saved.explain(error, self.roots, self.trail)):
+            if THREAD.calls:
+                THREAD.blamed.append((error, suspect))
+            else:
+                convict(suspect, error=error)
+        elif self.operation.calls:
+            super().failed(error)
+        elif self.is_plain and not any(root.requires_grad for root in self.roots):
+            cuts.settle_plain(self.roots, error, is_last=True)
+
+    def after(self, result: object) -> None:
+        spoilt = self.spoilt()
+        super().after(result)
+        options = self.operation.kwargs
+        frees_graph = self.is_plain and not (options.get("retain_graph") or options.get("create_graph"))
+        if frees_graph:
+            CLOCK.spent, CLOCK.is_recording = CLOCK.tick(), False
+            saved.release_snapshots()
+        if self.is_plain and not self.operation.calls:
+            note_plain_run(differentiated=True)
+            cuts.settle_plain(self.roots, None, is_last=frees_graph)
+        for suspect in spoilt:
+            convict(suspect)
+
+
+def _requires_grad(tensor: Tensor) -> bool:
+    return any(layer.requires_grad for layer in functorch.wrappers(tensor))

@@ -1,0 +1,69 @@
+"""Reading the facts about a value from the live tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.parameter import UninitializedTensorMixin
+
+from tlint.vocabulary.transforms import Layer, Mode, Operand
+
+from .._private import compilers, functorch
+from .._private.storage import plain_storage_key, storage_key, unwrap
+from . import flow
+from .calls import AUTOGRAD, Call
+
+_WRAP_EVERY_ARGUMENT = (Mode.REVERSE, Mode.FORWARD, Mode.FUNCTIONALIZE)
+
+
+def operand_of(tensors: Sequence[Tensor], calls: list[Call]) -> Operand:
+    """Return the facts about some tensors, joined."""
+    carried: set[Layer] = set()
+    captured: set[Layer] = set()
+    input_of: set[Layer] = set()
+    for tensor in tensors:
+        layers = list(functorch.wrappers(tensor))
+        plain, key = layers[-1], memory_of(tensor)
+        by_level = {functorch.level_of(wrapper): wrapper for wrapper in layers[:-1]}
+        if plain.requires_grad:
+            carried.add(AUTOGRAD)
+            base = functorch.view_base(plain)
+            if (plain if base is None else base).is_leaf:
+                input_of.add(AUTOGRAD)
+        for call in calls:
+            wrapper = by_level.get(call.level)
+            if _carries(call, tensor, wrapper, plain):
+                carried.add(call.layer)
+            if key in call.inputs and (wrapper is not None or call.layer.mode not in _WRAP_EVERY_ARGUMENT):
+                input_of.add(call.layer)
+            elif key not in call.fresh and call.layer not in carried:
+                captured.add(call.layer)
+    ndim = tensors[0].ndim if len(tensors) == 1 and not isinstance(tensors[0], UninitializedTensorMixin) else None
+    return Operand(frozenset(carried), True, frozenset(captured), frozenset(input_of), ndim)
+
+
+def memory_of(tensor: Tensor) -> int:
+    """Return a number that a tensor's aliases share. A lazy parameter has one too, for its empty placeholder."""
+    plain = unwrap(tensor)
+    if type(plain) is Tensor and plain.layout is not torch.strided:
+        return storage_key(plain)
+    try:
+        return plain_storage_key(plain)
+    except RuntimeError:
+        return 0
+
+
+def _carries(call: Call, tensor: Tensor, wrapper: Tensor | None, plain: Tensor) -> bool:
+    mode = call.layer.mode
+    if mode is Mode.EXPORT:
+        return compilers.is_fake(plain)
+    if mode is Mode.TRACE:
+        return call.traced in flow.dyes_of(tensor)
+    if wrapper is None:
+        return False
+    # A gradient transform wraps even `torch.zeros(3)`.
+    if mode is Mode.REVERSE:
+        return wrapper.requires_grad
+    return mode is not Mode.FORWARD or functorch.has_tangent(wrapper)

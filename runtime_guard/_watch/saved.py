@@ -1,0 +1,194 @@
+"""Tensors that are saved for a backward pass and then overwritten.
+
+A write is only noted. The graph is searched when a backward pass fails, or begins after a write through `.data`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from types import FrameType
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from tlint.vocabulary.events import DataWrite, Event, Write
+from tlint.vocabulary.findings import Effect
+from tlint.vocabulary.transforms import Operand, Stack
+
+from .._private import graph
+from .._private.functorch import wrappers
+from .._private.storage import hold_key, unobserved, unwrap, version_of
+from .._regions import Region
+from . import history, syntax
+from .calls import AUTOGRAD, THREAD, stack_of, trail_from
+from .history import CLOCK, Label
+from .operands import memory_of
+from .places import Trail
+from .suspects import Suspect, accuse, details_of, step_at
+
+_STALE_DETAILS = re.compile(r"\[\S+ (?P<shape>\[[\d, ]*\])\].* expected version (?P<version>\d+)", re.DOTALL)
+_LARGEST_SNAPSHOT = 1 << 20
+
+
+class _Write(NamedTuple):
+    memory: int
+    versions: list[int]
+    name: str
+    trail: Trail
+    stack: Stack
+    device: torch.device
+    shape: torch.Size
+
+
+@dataclass
+class _HiddenWrite:
+    event: DataWrite
+    trail: Trail
+    time: int
+    details: tuple[tuple[str, str], ...]
+    hold: Any
+    #: The part that was written; or, where `.data` was assigned, the tensor's identity.
+    target: Region | int
+    #: The values before and after, until the next backward pass.
+    change: tuple[Tensor, Tensor] | None
+
+    def spoils(self, saved: Tensor) -> bool:
+        target = self.target
+        is_hit = id(saved) == target if isinstance(target, int) else target.overlaps(Region.of(saved))
+        return is_hit and self.changes_values()
+
+    def changes_values(self) -> bool:
+        with unobserved():  # Multiplying by the same mask twice changes nothing.
+            return self.change is None or not torch.equal(*self.change)
+
+
+class _Log:
+    def __init__(self) -> None:
+        self.writes: deque[_Write] = deque(maxlen=4096)
+        self.hidden: dict[int, dict[Trail, _HiddenWrite]] = {}
+        #: Hooks may have packed what was saved, on a torch that does not show it.
+        self.may_be_packed = False
+
+
+LOG = _Log()
+
+
+def note_write(target: Tensor, name: str, frame: FrameType, stack: Stack = ()) -> None:
+    """Note a write that autograd counts, before it runs."""
+    if not target.is_nested:
+        versions = [version_of(layer) for layer in wrappers(target)]
+        entry = _Write(memory_of(target), versions, name, trail_from(frame), stack, target.device, target.shape)
+        LOG.writes.append(entry)
+
+
+def snapshot(target: Tensor, *, rebinds: bool) -> Tensor | None:
+    """Keep the values that a write through `.data` replaces, if a backward pass may want them."""
+    if THREAD.calls or not CLOCK.is_recording or target.is_meta or target.numel() > _LARGEST_SNAPSHOT:
+        return None
+    with unobserved():
+        return target.detach() if rebinds else target.detach().clone()
+
+
+def note_hidden_write(event: DataWrite, target: Tensor, before: Tensor | None, trail: Trail) -> None:
+    """Note a write through `.data`, after it has run."""
+    memory = memory_of(target)
+    if memory and unwrap(target).layout is torch.strided:
+        with unobserved():
+            is_comparable = before is not None and (before.device, before.dtype) == (target.device, target.dtype)
+            change = (before, target.detach()) if is_comparable and before is not None else None
+        part = id(target) if event.rebinds else Region.of(target)
+        write = _HiddenWrite(event, trail, CLOCK.tick(), details_of(target), hold_key(target), part, change)
+        LOG.hidden.setdefault(memory, {})[trail] = write
+
+
+def watch_backward(roots: list[Tensor], backward: Trail | None) -> Callable[[], list[Suspect]]:
+    """Hook the nodes whose tensors were changed through `.data`. The result unhooks them, and returns those that ran."""
+    ran: list[Suspect] = []
+    handles = [
+        node.register_prehook(lambda _, suspect=suspect: ran.append(suspect))
+        for node, suspect in _spoilt_nodes(roots, backward)
+    ]
+
+    def finish() -> list[Suspect]:
+        for handle in handles:
+            handle.remove()
+        return ran
+
+    return finish
+
+
+def release_snapshots() -> None:
+    for memory, writes in list(LOG.hidden.items()):
+        for trail, write in list(writes.items()):
+            if write.hold.expired() or not write.changes_values():
+                writes.pop(trail, None)
+            write.change = None
+        if not writes:
+            LOG.hidden.pop(memory, None)
+
+
+def explain(error: RuntimeError, roots: list[Tensor], backward: Trail | None) -> Suspect | None:
+    """Find the write behind autograd's complaint that a saved tensor was modified."""
+    stale = _STALE_DETAILS.search(str(error)) if graph.STALE in str(error) else None
+    if stale is None:
+        return None
+    writes = [write for write in reversed(list(LOG.writes)) if int(stale["version"]) in write.versions]
+    for node, label in [] if LOG.may_be_packed else history.nodes_from(roots):
+        memories = set(map(memory_of, graph.stale_values(node, stale[0])))
+        if write := next((write for write in writes if write.memory in memories), None):
+            return _accuse_write(write, label, backward)
+    # A node that writes to a view hides what it saved.
+    write = next((write for write in writes if str(list(write.shape)) == stale["shape"]), None)
+    return write and _accuse_write(write, None, backward)
+
+
+def forget() -> None:
+    vars(LOG).update(vars(_Log()))
+
+
+def _spoilt_nodes(roots: list[Tensor], backward: Trail | None) -> Iterator[tuple[graph.Node, Suspect]]:
+    if not LOG.hidden or LOG.may_be_packed:
+        return
+    latest = max((write.time for writes in list(LOG.hidden.values()) for write in list(writes.values())), default=0)
+    for node, label in history.nodes_from(roots):
+        if label is None or label[0] >= latest:
+            continue
+        for tensor in graph.saved_values(node):
+            for write in list(LOG.hidden.get(memory_of(tensor), {}).values()):
+                if write.time > label[0] and write.spoils(tensor):
+                    event = replace(write.event, saved=True)
+                    if suspect := _accuse(event, Effect.WRONG, write.trail, label, backward):
+                        yield node, replace(suspect, details=write.details)
+
+
+def _accuse_write(write: _Write, label: Label | None, backward: Trail | None) -> Suspect | None:
+    nodes = [chain[0] for spot in write.trail[:1] for chain in syntax.candidates(spot)]
+    symbol = next(filter(None, map(syntax.augmented_symbol, nodes)), None)
+    event = Write(
+        stack=write.stack,
+        op=symbol or write.name,
+        form="item" if write.name == "__setitem__" else "augmented" if symbol else "method",
+        target=Operand(),
+        source=Operand(),
+        index=Operand(),
+        saved=True,
+        saved_by=label[1].strip("_") if label else "",
+    )
+    suspect = _accuse(event, Effect.ERROR, write.trail, label, backward)
+    return suspect and replace(suspect, details=(("device", str(write.device)), ("shape", str(list(write.shape)))))
+
+
+def _accuse(event: Event, effect: Effect, trail: Trail, label: Label | None, backward: Trail | None) -> Suspect | None:
+    """`backward` is the trail to a plain backward pass; a transform's own has none."""
+    stack = (AUTOGRAD, *event.stack) if backward is not None else event.stack or stack_of(THREAD.calls)
+    suspect = accuse(replace(event, stack=stack), [effect], trail)
+    if suspect:
+        notes = [(backward[-1], "the backward pass runs here")] if backward else []
+        if label and label[2]:
+            notes.append((label[2][-1], f"`{label[1].strip('_')}` saves the tensor here"))
+        suspect.asides = tuple(step_at(spot, note) for spot, note in notes)
+    return suspect

@@ -1,0 +1,156 @@
+"""Watching the transforms of `torch.func`, and the custom Functions that run inside them."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from types import FrameType
+from typing import Any
+
+from torch import Tensor
+
+from tlint.confirm.records import Evidence
+from tlint.vocabulary.events import TransformMisuse
+from tlint.vocabulary.findings import Effect
+from tlint.vocabulary.transforms import Layer, Mode
+
+from .._private import function_modes, functorch
+from . import bystander, cuts, failures, flow, lifetime
+from .calls import THREAD, Call, live_calls, stack_of, tensors_in, trail_from
+from .court import convict, inspecting
+from .mode import WATCHER
+from .places import Role, callers, issuer, spot_of
+from .suspects import RAISES, accuse
+
+
+class _Levels(threading.local):
+    def __init__(self) -> None:
+        #: For each level that has begun: its call, unless Dynamo began it, and what to undo at its end.
+        self.open: list[tuple[Call | None, contextlib.ExitStack]] = []
+
+
+_LEVELS = _Levels()
+
+
+def begin_level(mode: Mode, original: Callable[..., int], *args: Any) -> int:
+    level = original(*args)
+    call, undo = None, contextlib.ExitStack()
+    if not THREAD.compiling:
+        # A new thread has no mode, and torch takes it off while it handles a call, such as `backward`.
+        undo.enter_context(function_modes.switched(WATCHER, on=True))
+        with inspecting():
+            owner = functorch.owning_frame(issuer(sys._getframe(1)))
+            begun = _call_of(mode, level, args[1] if mode is Mode.VMAP else "error", owner)
+            lifetime.begin(begun, functorch.arguments_of(owner))
+            call = begun
+            if call.sampled and call.explicit:
+                undo.enter_context(bystander.watching())
+            if call.explicit and mode is Mode.VMAP:
+                _check_keywords(call, owner)
+    _LEVELS.open.append((call, undo))
+    return level
+
+
+def end_level(original: Callable[[], int]) -> int:
+    call, undo = _LEVELS.open.pop() if _LEVELS.open else (None, contextlib.ExitStack())
+    undo.close()
+    try:
+        if call is not None and call.frame is not None:
+            error = sys.exc_info()[1]
+            with inspecting():
+                lifetime.end(call, functorch.result_of(call.frame), None if error is call.handling else error)
+    finally:
+        level = original()
+    return level
+
+
+def check_arguments(mode: Mode, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Run one of torch's checks that come before the level."""
+    try:
+        return original(*args, **kwargs)
+    except (ValueError, RuntimeError, TypeError) as error:
+        frame = issuer(sys._getframe(1))
+        with inspecting():
+            if failures.is_refusal(error) and not any(call.frame is frame for call in THREAD.calls):
+                stack = (*stack_of(live_calls()), _call_of(mode, 0, "error", frame).layer)
+                subject = next(iter(tensors_in(args)), None)
+                if suspect := failures.misuse(error, stack, trail_from(frame), subject):
+                    THREAD.explained = error if THREAD.calls else None
+                    convict(suspect, error=error)
+        raise
+
+
+def apply_custom_function(original: Callable[..., Any], kind: type, *args: Any, **kwargs: Any) -> Any:
+    frame = sys._getframe(1)
+    caller = next((each for each in callers(issuer(frame).f_back)), frame)
+    calls, arguments = live_calls(), tensors_in((args, kwargs))
+    dyes = frozenset[Any]()
+    # Torch applies it again for each level, as a Function of its own making.
+    if calls and spot_of(caller).role is not Role.MACHINERY:
+        with inspecting():
+            event, trail = failures.custom_function(kind, arguments, calls), trail_from(caller)
+            dyes = cuts.open_cuts(event, trail, arguments, calls)
+            if doubt := accuse(replace(event, reaches_result=True), RAISES, trail, next(iter(arguments), None)):
+                for call in calls:
+                    call.doubt = doubt
+    result = original(kind, *args, **kwargs)
+    with inspecting():
+        dyes |= flow.dyes_in(arguments)
+        for output in tensors_in(result) if dyes else ():
+            flow.colour(output, dyes)
+    return result
+
+
+def run_custom_backward(original: Callable[..., Any], *args: Any) -> Any:
+    """Under `jacrev`, a custom `backward` runs inside a `vmap`."""
+    with function_modes.switched(WATCHER, on=True) if THREAD.calls else contextlib.nullcontext():
+        return original(*args)
+
+
+def _call_of(mode: Mode, level: int, randomness: str, owner: FrameType) -> Call:
+    outer = THREAD.calls[-1] if THREAD.calls else None
+    name, entry, is_adjacent = _public_entry(owner, outer)
+    site, function = trail_from(owner), functorch.function_of(owner)
+    lifted = next((call for call in reversed(THREAD.calls) if call.level == level and call.layer.mode is mode), None)
+    if name is None and lifted is not None:  # A generated vmap rule enters the same level again.
+        return Call(lifted.layer, owner, site, function, level, explicit=False)
+    name = name or {Mode.REVERSE: "vjp", Mode.FORWARD: "jvp"}.get(mode, mode.value)
+    wrapped = functorch.public_name(getattr(entry and functorch.function_of(entry), "__code__", None))
+    if (name, wrapped) == ("jacfwd", "jacrev"):
+        name = "hessian"
+    is_continued = (
+        outer is not None
+        and is_adjacent
+        and (outer.layer.name, outer.layer.mode, mode)
+        in (("jacfwd", Mode.VMAP, Mode.FORWARD), ("hessian", Mode.VMAP, Mode.FORWARD), ("hessian", Mode.FORWARD, mode))
+    )
+    if outer is not None and is_continued:
+        name = outer.layer.name
+    layer = Layer(mode, name, implied=is_continued, randomness=randomness)
+    return Call(layer, owner, site, function, level, explicit=mode is not Mode.VMAP or name == "vmap")
+
+
+def _public_entry(owner: FrameType, outer: Call | None) -> tuple[str | None, FrameType | None, bool]:
+    """Return the function of `torch.func` that was called, its frame, and whether the outer layer called it itself."""
+    name = entry = None
+    for frame in callers(owner):
+        if outer is not None and frame is outer.frame:
+            return name, entry, True
+        if not (functorch.is_own_frame(frame) or spot_of(frame).role is Role.RELAY):
+            break
+        if found := functorch.public_name(frame.f_code):
+            name, entry = found, frame
+    return name, entry, False
+
+
+def _check_keywords(call: Call, owner: FrameType) -> None:
+    batches, keywords = functorch.mapped_and_keywords(owner)
+    for keyword, value in keywords.items():
+        if isinstance(value, Tensor) and value.ndim and any(value.shape[0] == batch.shape[0] for batch in batches):
+            detail = f"`{keyword}` is as long as the batch, but a keyword argument is not mapped"
+            event = TransformMisuse(stack=stack_of(live_calls()), op="vmap", problem="batch_by_keyword", detail=detail)
+            if suspect := accuse(event, [Effect.WRONG], call.site, value):
+                convict(suspect, Evidence.FITTING)

@@ -1,0 +1,137 @@
+"""What `confirm` and the processes that it watches tell each other, through files in one folder.
+
+Each process appends lines of JSON to a file of its own, so what it wrote outlasts a crash.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tlint.vocabulary.findings import Effect, Finding, Span, Step
+
+#: The environment variable that names the folder.
+FOLDER_VARIABLE = "TLINT_CONFIRM_FOLDER"
+_BRIEF = "brief.json"
+_LOG_SUFFIX = ".jsonl"
+
+Line = tuple[str, int]
+
+
+class Evidence(enum.IntEnum):
+    """How much of a fault the guard saw, least first."""
+
+    #: The operation is about to run. If nothing follows, the process died or the transform failed.
+    PENDING = enum.auto()
+    #: The value did not reach the result after all.
+    CLEARED = enum.auto()
+    #: The facts fit a fault, but they also fit sound code, so they can only back a claim.
+    FITTING = enum.auto()
+    #: The value left torch, where the guard cannot follow it.
+    LOST = enum.auto()
+    #: It left torch, and some computed number then came in and reached the result.
+    LIKELY = enum.auto()
+    SEEN = enum.auto()
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What the watched processes are told."""
+
+    project_files: list[str]
+    #: The lines of the analyzer's claims.
+    lines: list[Line]
+
+    def write(self, folder: str) -> None:
+        with open(os.path.join(folder, _BRIEF), "w", encoding="utf-8") as file:
+            json.dump(dataclasses.asdict(self), file)
+
+    @classmethod
+    def read(cls, folder: str) -> Brief:
+        with open(os.path.join(folder, _BRIEF), encoding="utf-8") as file:
+            fields = json.load(file)
+        return cls(fields["project_files"], _tuples(fields["lines"]))
+
+
+@dataclass(frozen=True)
+class Sighting:
+    finding: Finding
+    evidence: Evidence
+    #: The last line outside torch on the way to the operation.
+    fault: Line
+    #: The value is a Python number or a NumPy array, so the guard does not stop the program for it.
+    tentative: bool = False
+
+
+@dataclass(frozen=True)
+class Run:
+    """A transform was called. With no transforms, it lists lines that ran outside any."""
+
+    #: With those around it, outermost first.
+    transforms: tuple[str, ...]
+    #: The lines that lead to the calls, or that made the functions called.
+    sites: tuple[Line, ...]
+    #: The names of the functions that were transformed, and of what was called.
+    words: tuple[str, ...]
+    #: The claims' lines that ran inside it, each with a kind of device, or "" if no tensor was seen there.
+    lines: tuple[tuple[str, int, str], ...]
+    #: `explained` is a failure that a sighting accounts for.
+    end: Literal["began", "returned", "explained", "failed"]
+    #: Torch's exception, and the lines that it came through, innermost first.
+    error: str = ""
+    raised: tuple[Line, ...] = ()
+
+
+@dataclass(frozen=True)
+class Notice:
+    """`watching` and `covered` (coverage measured the whole process) have no text; `trouble` says what went wrong."""
+
+    kind: Literal["watching", "covered", "trouble"]
+    text: str = ""
+
+
+Record = Sighting | Run | Notice
+
+
+def log_path(folder: str) -> str:
+    return os.path.join(folder, f"{os.getpid()}{_LOG_SUFFIX}")
+
+
+def encode(record: Record) -> bytes:
+    fields = {"record": type(record).__name__, **dataclasses.asdict(record)}
+    return json.dumps(fields, default=lambda effect: effect.value).encode() + b"\n"
+
+
+def read_records(folder: str) -> Iterator[Record]:
+    for name in sorted(os.listdir(folder)):
+        if name.endswith(_LOG_SUFFIX):
+            with open(os.path.join(folder, name), "rb") as file:
+                # A line without an end was cut off by the death of its process.
+                yield from (_decode(json.loads(line)) for line in file if line.endswith(b"\n"))
+
+
+def _decode(fields: dict[str, Any]) -> Record:
+    kind = fields.pop("record")
+    if kind == Notice.__name__:
+        return Notice(**fields)
+    if kind == Run.__name__:
+        return Run(**{name: _tuples(value) for name, value in fields.items()})
+    found = fields["finding"]
+    finding = Finding(
+        **{name: _tuples(value) for name, value in found.items()}
+        | {
+            "effect": Effect(found["effect"]),
+            "span": Span(**found["span"]),
+            "trace": tuple(Step(**step) for step in found["trace"]),
+        }
+    )
+    return Sighting(finding, Evidence(fields["evidence"]), _tuples(fields["fault"]), fields["tentative"])
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
