@@ -1,6 +1,8 @@
 """Watches tensors and transforms while a program runs.
 
 Importing this package does not import torch; the first use of one of its names does.
+
+PYTEST_DONT_REWRITE: `tlint confirm` imports it before pytest starts, which pytest would warn of.
 """
 
 import importlib

@@ -12,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from .dynamo import never_compile
 
+__tracebackhide__ = True
 _C: Any = torch._C
 _frames = _C._dynamo.eval_frame
 _being_traced: Callable[[], bool] = getattr(getattr(torch, "compiler", None), "is_dynamo_compiling", lambda: False)

@@ -132,12 +132,23 @@ def has_tangent(wrapper: Tensor) -> bool:
     try:
         while top_level() > level:
             lifted.append(_functorch.pop_dynamic_layer_stack())
-        with contextlib.suppress(RuntimeError):  # Forward mode is switched off.
+        with contextlib.suppress(RuntimeError), _all_dispatch_keys():  # It raises if forward mode is switched off.
             return torch.autograd.forward_ad.unpack_dual(wrapper).tangent is not None
         return False
     finally:
         while lifted:
             _functorch.push_dynamic_layer_stack(lifted.pop())
+
+
+def _all_dispatch_keys() -> contextlib.AbstractContextManager[object]:
+    """A legacy constructor reads its arguments with autograd's keys excluded, which would hide a tangent."""
+    if not hasattr(_C, "_ForceDispatchKeyGuard"):
+        return contextlib.nullcontext()
+    excluded = _C._dispatch_tls_local_exclude_set()
+    is_hidden = excluded.has(_C.DispatchKey.FuncTorchDynamicLayerFrontMode)
+    keys = _C._dispatch_tls_local_include_set(), excluded - excluded if is_hidden else excluded
+    guard: contextlib.AbstractContextManager[object] = _C._ForceDispatchKeyGuard(*keys)
+    return guard
 
 
 def view_base(tensor: Tensor) -> Tensor | None:

@@ -24,7 +24,7 @@ from tlint.vocabulary.transforms import Mode
 
 from .._private.functorch import level_of
 from . import cuts, flow, syntax
-from .calls import THREAD, Call, leaves, live_calls, stack_of, trail_from
+from .calls import THREAD, Call, Sites, current_sites, leaves, live_calls, stack_of, trail_from
 from .court import convict, inspecting
 from .marks import Marks
 from .operands import operand_of
@@ -42,6 +42,7 @@ class Store:
     trail: Trail
     #: The calls that carry it.
     calls: list[Call]
+    sites: Sites
 
 
 class _Watched(threading.local):
@@ -80,6 +81,7 @@ def blame(store: Store, tensor: Tensor, error: Exception) -> bool:
     suspect = accuse_of_error(replace(store.event, used_after=True), store.trail, None)
     if suspect is None:
         return False
+    suspect.sites = store.sites
     suspect.details = (("device", str(tensor.device)), ("shape", str(list(tensor.shape))))
     suspect.asides = tuple(step_at(spot, "it is used here, later") for spot in trail_of(sys._getframe())[-1:])
     if THREAD.calls:
@@ -137,7 +139,7 @@ def _note_store(tensor: Tensor, statement: ast.stmt | ast.expr, frame: FrameType
     value = operand_of([tensor], calls)
     if carriers := [call for call in calls if call.layer in value.carried]:
         event = Leak(stack=stack_of(calls), op=ast.unparse(statement).partition("\n")[0][:40], value=value)
-        STORED.mark(tensor, Store(event, _trail_at(statement, frame), carriers))
+        STORED.mark(tensor, Store(event, _trail_at(statement, frame), carriers, current_sites()))
 
 
 def _wrappers_in(holder: object) -> Iterator[Tensor]:

@@ -14,7 +14,7 @@ from tlint.vocabulary.transforms import Layer, Mode, Stack
 
 from .._private import compilers, functorch
 from .marks import Dye
-from .places import Trail, trail_of
+from .places import Spot, Trail, trail_of
 
 if TYPE_CHECKING:
     from .suspects import Suspect
@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 AUTOGRAD = Layer(Mode.AUTOGRAD, "backward")
 GRADIENT_MODES = (Mode.REVERSE, Mode.FORWARD, Mode.AUTOGRAD)
 _DEEPEST_CONTAINER = 6
+
+#: Where each running transform was called, and its name.
+Sites = tuple[tuple[Spot, str], ...]
 
 
 @dataclass(eq=False)
@@ -93,6 +96,10 @@ def live_calls() -> list[Call]:
 
 def stack_of(calls: list[Call]) -> Stack:
     return tuple(call.layer for call in calls)
+
+
+def current_sites() -> Sites:
+    return tuple((call.site[0], call.layer.name) for call in THREAD.calls if call.site and not call.layer.implied)
 
 
 def trail_from(frame: FrameType | None) -> Trail:

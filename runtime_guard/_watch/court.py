@@ -21,6 +21,8 @@ from .operation import Operation
 from .places import Trail, callers
 from .suspects import Suspect, absolute
 
+__tracebackhide__ = True
+
 
 class Listener:
     """A guard, or the recorder of `tlint confirm`."""

@@ -37,7 +37,7 @@ _AUTOGRAD_CALLS = {"backward": "backward", "grad": "grad", "requires_grad_": "re
     "retain_grad": "retain_grad"
 }
 _NORMALISATIONS = ("F.batch_norm", "batch_norm", "F.instance_norm", "instance_norm")
-_LIMITS = frozenset(("no_vmap", "no_forward_ad", "no_double_backward"))
+_LIMITS = frozenset(("no_vmap", "no_forward_ad", "no_double_backward", "no_backward", "needs_batched_state"))
 
 
 @dataclass
@@ -99,10 +99,8 @@ def statements(operation: Operation) -> Iterator[Statement]:
     flags, tensors = operation.function.flags, operation.tensors
     if "dynamic" in flags or _shape_depends_on_values(operation):
         yield dynamic_shape(operation)
-    if limits := flags & _LIMITS:
-        yield limited(operation, limits)
-    elif operation.name == "F.one_hot" and tensors:
-        yield limited(operation, frozenset())
+    if tensors and (flags & _LIMITS or operation.name == "F.one_hot"):
+        yield limited(operation, flags)
 
 
 def dynamic_shape(operation: Operation) -> Statement:
@@ -117,7 +115,9 @@ def dynamic_shape(operation: Operation) -> Statement:
 def limited(operation: Operation, limits: frozenset[str]) -> Statement:
     value = operand_of(operation.tensors, operation.calls)
     fields = common(operation, label_of(operation))
-    event = events.LimitedOperator(**fields, operator=operation.name, limits=limits, value=value)
+    hidden = tensors_in(operation.named("hx"))
+    state = operand_of(hidden, operation.calls) if hidden else None
+    event = events.LimitedOperator(**fields, operator=operation.name, limits=limits, value=value, state=state)
     return Statement(event, operation.tensors)
 
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from tlint.confirm.records import Evidence
 from tlint.vocabulary import events
 from tlint.vocabulary.events import Event
-from tlint.vocabulary.transforms import Stack
+from tlint.vocabulary.transforms import Mode, Stack
 
 from .._errors import GuardError
 from .._private import compilers
@@ -73,8 +73,8 @@ def explain(call: Call, calls: list[Call], error: BaseException) -> Suspect | No
             return blamed
         if steps and _is_programs_own(steps[-1]):
             continue
-        found = (misuse(cause, stack, call.site, call.subject) or call.doubt) if is_refusal(cause) else None
-        if found := found or _by_message(cause, stack, trail, call.subject):
+        refused = misuse(cause, stack, call.site, call.subject) if is_refusal(cause) else None
+        if found := refused or _borne_out(call, cause) or _by_message(cause, stack, trail, call.subject):
             return found
     return None
 
@@ -133,6 +133,14 @@ def _is_programs_own(last: TracebackType) -> bool:
     return spot.role in BLAMABLE and syntax.is_raise(spot)
 
 
+def _borne_out(call: Call, error: BaseException) -> Suspect | None:
+    """Return the operation that a rule expected to raise, if this later exception is of the kind that it causes."""
+    if call.doubt and isinstance(call.doubt.event, events.LimitedOperator | events.CustomFunction):
+        return call.doubt if is_refusal(error) and "implement" in str(error) else None
+    # A fake tensor that has gone astray breaks some later operation of an export.
+    return call.doubt if is_refusal(error) or call.layer.mode is Mode.EXPORT else None
+
+
 def _by_message(error: BaseException, stack: Stack, trail: Trail, subject: Tensor | None) -> Suspect | None:
     suspects = (accuse_of_error(event, trail, subject) for event in messages.events_in(str(error), stack))
     return next((suspect for suspect in suspects if suspect and not suspect.only_fitting), None)
@@ -145,9 +153,9 @@ def _told_by_message(operation: Operation, message: str) -> Iterator[Statement]:
         yield describe.dynamic_shape(operation)
     if messages.READS_NUMBER.search(message) and operation.name != "F.one_hot":
         yield describe.integer_use(operation)
-    if limits := frozenset(limit for limit, pattern in messages.LIMITS.items() if pattern.search(message)):
-        if "out" not in operation.kwargs:
-            yield describe.limited(operation, limits)
+    limits = frozenset(limit for limit, pattern in messages.LIMITS.items() if pattern.search(message))
+    if limits and "out" not in operation.kwargs:
+        yield describe.limited(operation, limits)
 
 
 def _api_events(steps: list[TracebackType], calls: list[Call]) -> Iterator[tuple[Event, Tensor | None]]:

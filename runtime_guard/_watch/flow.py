@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from .._private.compilers import is_fake, is_jit_tracing
 from .._private.functorch import view_base, wrappers
 from .._private.storage import unobserved, unwrap
 from .calls import leaves, tensors_in
@@ -150,6 +151,8 @@ def _fitting(tensor: Tensor, dyes: frozenset[Dye]) -> frozenset[Dye]:
 
 def _recognise(tensor: Tensor) -> frozenset[Dye]:
     plain = unwrap(tensor)
+    if is_jit_tracing() or is_fake(plain):
+        return frozenset()
     if plain.device.type != "cpu" or plain.layout is not torch.strided or plain.numel() > _LARGEST_COPY:
         return frozenset()
     # What the constructor made has no history, unlike the tensors that it read.

@@ -55,15 +55,17 @@ def _write(value: Operand, *, captured: bool) -> Callable[..., Event]:
 
 
 _READINGS: tuple[_Reading, ...] = (
+    (r"is_lazy", lambda _: partial(events.LazyInit, op="a lazy module", parameter=Operand())),
+    (r"its data is not allocated", _constructor("legacy", "this constructor")),
     (
         r"[Uu]ninitialized[ P]|lazy module|SymIntArrayRef expected",
         lambda value: partial(events.LazyInit, op="a lazy module", parameter=Operand(captured=value.carried)),
     ),
-    (r"Tensor\.backward|'backward'|\bbackward\(\)", _autograd("backward", ".backward()")),
+    (r"Tensor\.backward|['`]backward['`]|\bbackward\(\)", _autograd("backward", ".backward()")),
     (r"autograd\.grad|qualname: grad\b|skip_files.*grad|inline.*\bgrad\b", _autograd("grad", "torch.autograd.grad")),
     (r"requires_grad_", _autograd("requires_grad", ".requires_grad_()")),
     (r"nn\.Parameter|parameter\.Parameter", _constructor("parameter", "nn.Parameter")),
-    (r"\bVariable\b", _constructor("variable", "Variable")),
+    (r"\bVariable\b|_LegacyVariableBase", _constructor("variable", "Variable")),
     (r"must be Number, not Tensor", _constructor("full", "this constructor")),
     (r"requires_grad ?= ?True|requires_grad\b", _constructor("tensor", "torch.tensor", requires_grad=True)),
     (

@@ -23,6 +23,7 @@ from .observation import observe
 from .operation import FUNCTIONS, Function, Kind, Operation, targets_of
 from .places import issuer
 
+__tracebackhide__ = True
 _QUERY, _PLAIN, _WRITE = Kind.QUERY, Kind.PLAIN, Kind.WRITE
 
 

@@ -25,6 +25,8 @@ from .operation import Kind, Operation
 from .places import trail_of
 from .suspects import RAISES, Suspect, accuse, effects_of, step_at
 
+__tracebackhide__ = True
+
 
 def observe(operation: Operation, func: Callable[..., Any]) -> Any:
     observation = _Backward(operation) if operation.function.kind is Kind.BACKWARD else _Observation(operation)
@@ -60,7 +62,8 @@ class _Observation:
         self.stale = bystander.stale_arguments(operation)
         for statement in self.statements:
             self._judge(statement)
-        self._note_write()
+        if all(call.level for call in operation.calls):  # What a tracer runs is never differentiated.
+            self._note_write()
 
     def failed(self, error: Exception) -> None:
         for store, tensor in self.stale:
@@ -86,6 +89,10 @@ class _Observation:
             event, before = self.hidden_write
             target = operation.args[0] if event.rebinds else operation.targets[0]
             saved.note_hidden_write(event, target, before, trail_from(operation.frame))
+        for suspect in filter(None, (statement.suspect for statement in self.statements)):
+            convict(suspect, Evidence.CLEARED)
+            for call in operation.calls:
+                call.doubt = suspect
         if COURT.lines:
             note_lines(operation, outputs)
         for suspect in self.certain:
@@ -95,7 +102,8 @@ class _Observation:
         operation, event = self.operation, statement.event
         supposed = effects_of(replace(event, reaches_result=True)) if event.stack else set()
         may_cut = isinstance(event, DataRead | DataWrite | Construct | Escape)
-        if not supposed and not (may_cut and any(_requires_grad(tensor) for tensor in operation.tensors)):
+        tensors = (*statement.subjects, *operation.tensors)
+        if not supposed and not (may_cut and any(_requires_grad(tensor) for tensor in tensors)):
             return
         trail, subject = trail_from(operation.frame), next(iter(statement.subjects), None)
         if suspect := accuse(event, [Effect.CRASH], trail, subject):
@@ -134,10 +142,6 @@ class _Observation:
             call.fresh |= made
         if made and operation.frame.f_code.co_name == "__new__":  # The placeholder of a lazy parameter.
             operation.calls[-1].lazy |= dict.fromkeys(made, trail_of(operation.frame))
-        for statement in self.statements:
-            if statement.suspect:
-                for call in operation.calls:
-                    call.doubt = statement.suspect
 
     def _colour(self, statement: Statement, dyes: frozenset[Dye], result: object) -> None:
         event = statement.event

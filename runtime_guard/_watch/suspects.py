@@ -18,8 +18,9 @@ from tlint.vocabulary.rule import Conditions, Rule
 from tlint.vocabulary.transforms import transform_names
 
 from .._private import TORCH_VERSION
+from .._private.compilers import is_jit_tracing
 from . import syntax
-from .calls import THREAD
+from .calls import Sites, current_sites
 from .marks import Dye
 from .places import BLAMABLE, Role, Spot, Trail
 
@@ -38,7 +39,7 @@ class Suspect:
     #: Lines that are not on the way to the operation but belong in its trace.
     asides: tuple[Step, ...] = ()
     #: Where the transforms were called.
-    sites: tuple[tuple[Spot, str], ...] = field(default_factory=lambda: _sites())
+    sites: Sites = field(default_factory=current_sites)
     dye: Dye | None = None
     #: The value is a Python number or a NumPy array.
     tentative: bool = False
@@ -57,7 +58,7 @@ class Suspect:
         details = {
             **dict(self.details),
             "stack": " > ".join(transforms),
-            "test": os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0],
+            "test": current_test(),
             "error": summary_of(error) if error else "",
         }
         return Finding(
@@ -74,15 +75,12 @@ class Suspect:
 
     def _trace(self) -> tuple[Step, ...]:
         steps = []
-        for spot, inner in zip(self.trail[:0:-1], self.trail[-2::-1], strict=True):
-            names = dict.fromkeys(name for site, name in self.sites if site == spot)
+        trail = [self.trail[0], *(spot for spot in self.trail[1:] if spot.role in BLAMABLE)]
+        for spot, inner in zip(trail[:0:-1], trail[-2::-1], strict=True):
+            names = [name for site, name in self.sites if site == spot]
             note = f"`{' > '.join(names)}` runs" if names else f"`{spot.function}` calls"
             steps.append(step_at(spot, f"{note} `{inner.function}`"))
         return (*steps, *self.asides, step_at(self.trail[0], f"`{self.event.op}` runs here"))
-
-
-def _sites() -> tuple[tuple[Spot, str], ...]:
-    return tuple((call.site[0], call.layer.name) for call in THREAD.calls if call.site and not call.layer.implied)
 
 
 def accuse(event: Event, effects: Sequence[Effect], trail: Trail, subject: Tensor | None = None) -> Suspect | None:
@@ -109,8 +107,13 @@ def effects_of(event: Event) -> set[Effect]:
 def details_of(tensor: Tensor | None) -> tuple[tuple[str, str], ...]:
     if tensor is None:
         return ()
-    has_shape = not (isinstance(tensor, UninitializedTensorMixin) or tensor.is_nested)
+    # The JIT tracer would record the question.
+    has_shape = not (isinstance(tensor, UninitializedTensorMixin) or tensor.is_nested or is_jit_tracing())
     return ("device", str(tensor.device)), ("shape", str(list(tensor.shape)) if has_shape else "unknown")
+
+
+def current_test() -> str:
+    return os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0]
 
 
 def summary_of(error: BaseException) -> str:

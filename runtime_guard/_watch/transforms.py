@@ -21,9 +21,12 @@ from .._private import function_modes, functorch
 from . import bystander, cuts, failures, flow, lifetime
 from .calls import THREAD, Call, live_calls, stack_of, tensors_in, trail_from
 from .court import convict, inspecting
+from .marks import Dye
 from .mode import WATCHER
 from .places import Role, callers, issuer, spot_of
 from .suspects import RAISES, accuse
+
+__tracebackhide__ = True
 
 
 class _Levels(threading.local):
@@ -84,10 +87,10 @@ def check_arguments(mode: Mode, original: Callable[..., Any], *args: Any, **kwar
 
 
 def apply_custom_function(original: Callable[..., Any], kind: type, *args: Any, **kwargs: Any) -> Any:
-    frame = sys._getframe(1)
-    caller = next((each for each in callers(issuer(frame).f_back)), frame)
+    apply = issuer(sys._getframe(1))
+    caller = apply.f_back or apply
     calls, arguments = live_calls(), tensors_in((args, kwargs))
-    dyes = frozenset[Any]()
+    dyes, doubt = frozenset[Dye](), None
     # Torch applies it again for each level, as a Function of its own making.
     if calls and spot_of(caller).role is not Role.MACHINERY:
         with inspecting():
@@ -96,7 +99,12 @@ def apply_custom_function(original: Callable[..., Any], kind: type, *args: Any, 
             if doubt := accuse(replace(event, reaches_result=True), RAISES, trail, next(iter(arguments), None)):
                 for call in calls:
                     call.doubt = doubt
-    result = original(kind, *args, **kwargs)
+    try:
+        result = original(kind, *args, **kwargs)
+    except Exception as error:
+        if doubt and failures.is_refusal(error):
+            THREAD.blamed.append((error, doubt))
+        raise
     with inspecting():
         dyes |= flow.dyes_in(arguments)
         for output in tensors_in(result) if dyes else ():

@@ -15,8 +15,6 @@ from typing import Any, Literal
 
 from tlint.vocabulary.findings import Effect, Finding, Span, Step
 
-#: The environment variable that names the folder.
-FOLDER_VARIABLE = "TLINT_CONFIRM_FOLDER"
 _BRIEF = "brief.json"
 _LOG_SUFFIX = ".jsonl"
 
@@ -55,7 +53,7 @@ class Brief:
     def read(cls, folder: str) -> Brief:
         with open(os.path.join(folder, _BRIEF), encoding="utf-8") as file:
             fields = json.load(file)
-        return cls(fields["project_files"], _tuples(fields["lines"]))
+        return cls(fields["project_files"], list(_tuples(fields["lines"])))
 
 
 @dataclass(frozen=True)
@@ -82,9 +80,9 @@ class Run:
     lines: tuple[tuple[str, int, str], ...]
     #: `explained` is a failure that a sighting accounts for.
     end: Literal["began", "returned", "explained", "failed"]
-    #: Torch's exception, and the lines that it came through, innermost first.
-    error: str = ""
+    #: The lines that its exception came through, innermost first, and what a finding tied to it shows.
     raised: tuple[Line, ...] = ()
+    details: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,138 @@
+"""A listener that writes down all that the guard sees, and lets the program go on."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import functools
+import inspect
+import os
+import sys
+from dataclasses import replace
+from types import CodeType
+
+from tlint.confirm.records import Brief, Evidence, Line, Notice, Record, Run, Sighting
+from tlint.judging.suppression import Suppressions
+from tlint.report.text import render_finding
+from tlint.sources.store import Sources
+from tlint.vocabulary.findings import Effect
+
+from .._errors import GuardError
+from .._watch import failures, syntax
+from .._watch.calls import AUTOGRAD, THREAD, Call
+from .._watch.court import Listener, note_plain_run
+from .._watch.hooks import listening
+from .._watch.places import BLAMABLE, ROLES, Spot, Trail, entries, raised_at, shown
+from .._watch.suspects import absolute, current_test, details_of, summary_of
+from . import write
+from .lines import Lines
+
+
+class Recorder(Listener):
+    follows_suspects = True
+
+    def __init__(self, folder: str, brief: Brief) -> None:
+        self.lines = frozenset(brief.lines)
+        self._folder = folder
+        self._measured = Lines(brief.lines)
+        self._suppressions = Suppressions(Sources())
+        self._written: set[object] = set()
+        self._pending: list[Sighting] = []
+
+    def hear(self, sighting: Sighting) -> bool:
+        finding = sighting.finding
+        is_new = self._write(sighting, (finding.code, finding.span, finding.effect, sighting.fault, sighting.evidence))
+        if is_new and sighting.evidence is Evidence.PENDING:
+            self._pending.append(sighting)
+        return sighting.evidence is Evidence.SEEN
+
+    def objection(self, sighting: Sighting) -> GuardError | None:
+        finding = sighting.finding
+        would_crash = finding.effect is Effect.CRASH and "error" not in dict(finding.details)
+        return GuardError(render_finding(finding)) if would_crash and not self._suppressions.hides(finding) else None
+
+    def began(self, call: Call) -> None:
+        if call.sampled:
+            self._write(_run_of(THREAD.calls))
+            self._measured.enter()
+
+    def ended(self, call: Call, error: BaseException | None, raised: Trail, *, explained: bool) -> None:
+        lines = call.lines | {(*line, "") for line in (self._measured.leave() if call.sampled else ())}
+        run = replace(_run_of(THREAD.calls), lines=tuple(sorted(lines)), end="returned")
+        if error is not None:
+            facts = (*details_of(call.subject), ("test", current_test()), ("error", summary_of(error)))
+            run = replace(run, end="explained" if explained else "failed", raised=_lines(raised), details=facts)
+        self._write(run, replace(run, details=()))
+        if len(THREAD.calls) == 1:
+            self._close_pending(undecided=error is not None)
+
+    def ran_plainly(self, lines: set[tuple[str, int, str]], *, differentiated: bool) -> None:
+        self._write(Run((AUTOGRAD.name,) if differentiated else (), (), (), tuple(sorted(lines)), "returned"))
+
+    def finish(self) -> None:
+        error = getattr(sys, "last_value", None)
+        failures.uncaught(error)
+        note_plain_run(differentiated=False)
+        if error is not None:  # Compiled code may fail after Dynamo has returned.
+            self._write(Run((), (), (), (), "failed", _lines(shown(map(raised_at, entries(error.__traceback__))))))
+        if (lines := self._measured.finish()) is not None:
+            self.ran_plainly({(*line, "") for line in lines}, differentiated=False)
+            self._write(Notice("covered"))
+
+    def _close_pending(self, *, undecided: bool) -> None:
+        """A cut in a call that failed for another reason may or may not have reached the result."""
+        pending, self._pending = self._pending, []
+        for sighting in pending:
+            is_open = undecided and sighting.finding.effect is Effect.WRONG
+            self.hear(replace(sighting, evidence=Evidence.LOST if is_open else Evidence.CLEARED))
+
+    def _write(self, record: Record, key: object = None) -> bool:
+        key = key or record
+        if key in self._written:
+            return False
+        self._written.add(key)
+        write(self._folder, record)
+        return True
+
+
+def record_until_exit(folder: str) -> None:
+    brief = Brief.read(folder)
+    ROLES.project = frozenset(map(os.path.realpath, brief.project_files))
+    ROLES.clear()
+    recorder = Recorder(folder, brief)
+    at_exit = contextlib.ExitStack()
+    at_exit.enter_context(listening(recorder))
+    at_exit.callback(recorder.finish)
+    atexit.register(at_exit.close)
+
+
+def _lines(trail: Trail) -> tuple[Line, ...]:
+    return tuple((absolute(spot.path), spot.line) for spot in trail if spot.role in BLAMABLE)
+
+
+def _run_of(calls: list[Call]) -> Run:
+    sites: dict[Line, None] = {}
+    words: set[str] = set()
+    for call in calls:
+        function = call.function
+        code = getattr(function, "__code__", None) if inspect.isroutine(function) else function
+        if isinstance(code, CodeType) and ROLES[code.co_filename] in BLAMABLE:
+            sites[absolute(code.co_filename), code.co_firstlineno] = None
+            words.add(code.co_name)
+        for spot in call.site:
+            lines, word = _around(spot)
+            sites |= dict.fromkeys(lines)
+            words |= {word} if word and spot is call.site[0] else set()
+    names = tuple(call.layer.name for call in calls if not call.layer.implied)
+    return Run(names, tuple(sites), tuple(sorted(words)), (), "began")
+
+
+@functools.lru_cache(maxsize=4096)
+def _around(spot: Spot) -> tuple[tuple[Line, ...], str | None]:
+    """Return the lines of a call and of the assignment that made what it calls, and the name that it calls."""
+    if spot.role not in BLAMABLE:
+        return (), None
+    first, last, *_ = spot.position() or (spot.line, spot.line)
+    made = syntax.assignment_of_callee(spot)
+    lines = [*range(first, last + 1), *([made.line] if made else [])]
+    return tuple((absolute(spot.path), line) for line in lines), syntax.called_name(spot)

@@ -1,0 +1,91 @@
+"""`tlint confirm`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+import click
+
+from tlint.analysis.request import Outcome
+from tlint.cli.fixes import apply_once
+from tlint.cli.options import Options, check_options
+from tlint.cli.output import publish
+from tlint.cli.session import Session
+from tlint.confirm import claims, command, statuses
+from tlint.confirm.records import Brief, Notice, Record
+from tlint.errors import TlintError
+from tlint.report.model import Listing
+from tlint.vocabulary.findings import Finding
+
+_COMMAND = "tlint.confirm.command"
+
+
+class _SplitAtDashes(click.Command):
+    """Click would read the command's words as further paths."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        ctx.meta[_COMMAND] = args[split + 1 :]
+        return super().parse_args(ctx, args[:split])
+
+
+@click.command(cls=_SplitAtDashes)
+@click.argument("paths", metavar="[PATH]... -- COMMAND...", nargs=-1, type=click.Path(readable=False))
+@check_options
+def confirm(paths: tuple[str, ...], options: Options) -> None:
+    """Check PATH, then run COMMAND under the guard and say which findings are true.
+
+    COMMAND is your own script or test run, unchanged, as in `tlint confirm src -- pytest tests`. Each finding comes out
+    confirmed, refuted or not-reached, and faults that the source hides come out as discovered.
+    """
+    words = click.get_current_context().meta[_COMMAND]
+    if not words:
+        raise click.UsageError("give the command to run after `--`, as in `tlint confirm src -- pytest tests`")
+    if "-" in paths or options.stdin_filename:
+        raise TlintError("standard input cannot be confirmed, since the command runs files")
+    executable = command.locate(words)
+    session = Session(paths, replace(options, python=options.python or command.interpreter_of(executable)))
+    outcome = session.analyze()
+    project_files = session.files.union(*_project_files(session))
+    lines = {line for claim in outcome.findings for line in claims.lines_of(claim)}
+    keep_stdout = options.machine_readable or options.diff
+    result = command.run(words, Brief(sorted(project_files), sorted(lines)), keep_stdout=keep_stdout)
+    _check_was_watched(result.records)
+
+    testimony = statuses.Testimony.of(result.records)
+    report = session.report(_with_statuses(outcome, testimony, session))
+    idle = statuses.unexercised((site for site in outcome.sites if site.path in session.files), testimony)
+    listing = Listing("unexercised", "Transform sites that the command never ran", idle)
+    sys.exit(publish(apply_once(session, replace(report, listings=(listing,), failure=result.failure)), session))
+
+
+def _project_files(session: Session) -> list[tuple[str, ...]]:
+    requests = {id(request): request for request in map(session.request_for, session.files)}
+    return [request.project_files for request in requests.values()]
+
+
+def _with_statuses(outcome: Outcome, testimony: statuses.Testimony, session: Session) -> Outcome:
+    @cache
+    def flows(path: str, line: int) -> bool | None:
+        from tlint.analysis.run import flows_to_result
+
+        return flows_to_result(session.request_for(path), path, line)
+
+    def is_wanted(finding: Finding) -> bool:
+        """As for `check`, a fault is reported when the way to it touches a PATH."""
+        return finding.status != "discovered" or any(step.path in session.files for step in finding.trace)
+
+    return replace(outcome, findings=tuple(filter(is_wanted, statuses.weigh(outcome.findings, testimony, flows))))
+
+
+def _check_was_watched(records: Sequence[Record]) -> None:
+    """A launcher may run on a Python of its own, so what one process lacks matters only if none was watched."""
+    notices = [record for record in records if isinstance(record, Notice)]
+    if any(notice.kind == "watching" for notice in notices):
+        return
+    if troubles := dict.fromkeys(notice.text for notice in notices if notice.kind == "trouble"):
+        raise TlintError(f"{'; '.join(troubles)}. The command's environment needs torch and `torch-tlint[guard]`")
+    click.echo("warning: nothing was watched: no Python imported torch, or it ignores PYTHONPATH (-E, -I)", err=True)

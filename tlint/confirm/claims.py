@@ -1,0 +1,76 @@
+"""Matching a claim of the analyzer's with what the guard recorded."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from tlint.confirm.records import Evidence, Line, Run, Sighting
+from tlint.sources.store import Sources
+from tlint.vocabulary.findings import Finding, Step
+
+#: The analyzer and the guard may know one transform by different names.
+_PARTS = {
+    "hessian": ("jacfwd", "jacrev"),
+    "grad_and_value": ("grad",),
+    "fullgraph": ("compile",),
+    "linearize": ("jvp",),
+}
+PLAIN = "backward"
+
+
+def fault_of(claim: Finding) -> Line:
+    """Return the last line outside torch on the way to the faulty operation."""
+    outside = (step for step in reversed(claim.trace) if not _is_in_torch(step.path))
+    return next(((step.path, step.line) for step in outside), (claim.span.path, claim.span.line))
+
+
+def lines_of(claim: Finding) -> set[Line]:
+    """Return the lines of which one must run for the fault to happen."""
+    span, fault = claim.span, fault_of(claim)
+    marked = {(span.path, line) for line in range(span.line, span.end_line + 1)}
+    return marked if fault in marked else {fault}
+
+
+def trace_lines(finding: Finding) -> set[Line]:
+    return {(step.path, step.line) for step in finding.trace} | lines_of(finding)
+
+
+def likeness(claim: Finding, sighting: Sighting) -> tuple[bool, ...] | None:
+    """Return how well a sighting fits a claim, or `None` if it is of another fault."""
+    seen = sighting.finding
+    same_rule = seen.code == claim.code
+    same_line = not lines_of(claim).isdisjoint(lines_of(seen))
+    # A lazy layer or a transform's misuse has several fair addresses, which lie on one another's traces.
+    on_the_way = same_rule and (fault_of(claim) in trace_lines(seen) or sighting.fault in trace_lines(claim))
+    if not (same_line or on_the_way) or not (same_rule or sighting.evidence is Evidence.SEEN):
+        return None
+    same_anchor = (seen.span.path, seen.span.line) == (claim.span.path, claim.span.line)
+    overlaps = same_anchor and seen.span.column < claim.span.end_column and claim.span.column < seen.span.end_column
+    return same_line, same_rule, same_anchor, overlaps
+
+
+def names_of(transforms: tuple[str, ...]) -> set[str]:
+    return {part for name in transforms for part in _PARTS.get(name, (name,))}
+
+
+def is_under(claim: Finding, run: Run, sources: Sources) -> bool:
+    """Tell whether a run is of the transforms, and from the place, that a claim speaks of."""
+    wanted = names_of(claim.transforms) - {PLAIN}
+    if not wanted:
+        return run.transforms == (PLAIN,)
+    if not wanted <= names_of(run.transforms):
+        return False
+    way = [step for step in claim.trace if (step.path, step.line) not in lines_of(claim)]
+    return not way or any((step.path, step.line) in run.sites for step in way) or starts(way[0], run, sources)
+
+
+def starts(site: Step, run: Run, sources: Sources) -> bool:
+    """Tell whether a run is of a function that was transformed on this line, which may be far from its call."""
+    words = re.findall(r"\w+", sources.line(site.path, site.line))
+    return (site.path, site.line) in run.sites or not set(words).isdisjoint(run.words)
+
+
+def _is_in_torch(path: str) -> bool:
+    folder, found, _ = path.rpartition(f"{os.sep}torch{os.sep}")
+    return bool(found) and folder.endswith(("site-packages", "dist-packages"))
