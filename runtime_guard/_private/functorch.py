@@ -121,6 +121,10 @@ def wrappers(tensor: Tensor) -> Iterator[Tensor]:
         yield tensor
 
 
+def is_batched(tensor: Tensor) -> bool:
+    return bool(_functorch.is_batchedtensor(tensor))
+
+
 def level_of(tensor: Tensor) -> int:
     """Return the level that wraps a tensor; it is negative for a plain one and for one whose transform has ended."""
     return int(_functorch.maybe_get_level(tensor))

@@ -29,7 +29,7 @@ from .court import convict, inspecting
 from .marks import Marks
 from .operands import operand_of
 from .operation import Operation
-from .places import BLAMABLE, ROLES, Spot, Trail, trail_of
+from .places import BLAMABLE, ROLES, Role, Spot, Trail, trail_of
 from .statements import Plan, plan_of
 from .suspects import accuse_of_error, step_at
 
@@ -72,7 +72,9 @@ def watching(*, on: bool = True) -> Iterator[None]:
 
 def stale_arguments(operation: Operation) -> list[tuple[Store, Tensor]]:
     """Return the arguments that have outlived their transform."""
-    stores = ((store, tensor) for tensor in operation.tensors for store in STORED.under(tensor)) if STORED else ()
+    if not STORED or operation.spot.role is Role.MACHINERY:
+        return []
+    stores = ((store, tensor) for tensor in operation.tensors for store in STORED.under(tensor))
     return [(store, tensor) for store, tensor in stores if any(call.frame is None for call in store.calls)]
 
 
@@ -93,7 +95,8 @@ def blame(store: Store, tensor: Tensor, error: Exception) -> bool:
 
 def follow(store: Store, tensor: Tensor, outputs: list[Tensor], calls: list[Call]) -> None:
     """Colour what a later transform computes from a stale value."""
-    if calls and (dyes := cuts.open_cuts(replace(store.event, reused=True), store.trail, [tensor], calls[-1:])):
+    calls = [call for call in calls if call.explicit][-1:]
+    if calls and (dyes := cuts.open_cuts(replace(store.event, reused=True), store.trail, [tensor], calls)):
         for output in outputs:
             flow.colour(output, dyes)
 

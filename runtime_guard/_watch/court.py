@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import warnings
-from collections.abc import Iterator
 from dataclasses import replace
 
 from torch import Tensor
@@ -122,13 +120,18 @@ def weigh(suspect: Suspect, in_result: frozenset[Dye] | None) -> Evidence:
     return Evidence.LOST if dye.lost else Evidence.CLEARED
 
 
-@contextlib.contextmanager
-def inspecting() -> Iterator[None]:
-    """Hide the guard's questions from tensor subclasses, and keep a fault of its own from ending the program."""
-    try:
-        with no_torch_function():
-            yield
-    except GuardError:
-        raise
-    except Exception as error:
-        warnings.warn(f"the guard could not inspect an operation: {error!r}", RuntimeWarning, stacklevel=1)
+class inspecting:
+    """Hides the guard's questions from tensor subclasses, and keeps a fault of its own from ending the program."""
+
+    __slots__ = ("_hidden",)
+
+    def __enter__(self) -> None:
+        self._hidden = no_torch_function()
+        self._hidden.__enter__()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        self._hidden.__exit__(None, None, None)
+        if not isinstance(error, Exception) or isinstance(error, GuardError):
+            return False
+        warnings.warn(f"the guard could not inspect an operation: {error!r}", RuntimeWarning, stacklevel=2)
+        return True

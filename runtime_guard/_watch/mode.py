@@ -42,7 +42,9 @@ class Watcher(TorchFunctionMode):
         if THREAD.calls or DYES or ALIASES or LOST or STORED or COURT.attentive:
             return observe(_operation(function, args, kwargs, sys._getframe(1)), func)
         if kind is _WRITE or (kwargs and ("out" in kwargs or kwargs.get("inplace"))):
-            _note_writes(function, args, kwargs)
+            # An optimizer's own state is written between two graphs, and so cannot be in either.
+            if CLOCK.is_recording or not args or getattr(args[0], "requires_grad", True):
+                _note_writes(function, args, kwargs)
         elif kind is not _PLAIN and (function.name != "item" or args[0].requires_grad):
             return observe(_operation(function, args, kwargs, sys._getframe(1)), func)
         try:
@@ -65,8 +67,7 @@ def _operation(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]
 
 
 def _note_writes(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    for target in targets_of(function, args, kwargs):
-        # An optimizer's own state is written between two graphs, and so cannot be in either.
-        if CLOCK.is_recording or target.requires_grad:
-            with inspecting():
+    with inspecting():
+        for target in targets_of(function, args, kwargs):
+            if CLOCK.is_recording or target.requires_grad:
                 saved.note_write(target, function.name, sys._getframe(2))

@@ -73,6 +73,8 @@ class _Observation:
 
     def after(self, result: object) -> None:
         operation = self.operation
+        if operation.name == "data" and functorch.is_batched(operation.args[0]):
+            return  # Torch 2.0 allows it, and returns a broken tensor that must not be looked into.
         outputs = tensors_in(result) or operation.targets
         if operation.calls:
             self._note_memory(outputs)
@@ -91,7 +93,7 @@ class _Observation:
             saved.note_hidden_write(event, target, before, trail_from(operation.frame))
         for suspect in filter(None, (statement.suspect for statement in self.statements)):
             convict(suspect, Evidence.CLEARED)
-            for call in operation.calls:
+            for call in () if operation.by_torch or isinstance(suspect.event, Escape) else operation.calls:
                 call.doubt = suspect
         if COURT.lines:
             note_lines(operation, outputs)

@@ -57,7 +57,7 @@ class _Roles(dict[str, Role]):
 
 ROLES = _Roles()
 BLAMABLE = (Role.USER, Role.LIBRARY)
-_SHOWN = (*BLAMABLE, Role.LAYER)
+_USER, _LAYER = Role.USER, Role.LAYER
 
 
 class Spot(NamedTuple):
@@ -92,7 +92,8 @@ def torch_part(path: str) -> str:
 
 def spot_of(frame: FrameType) -> Spot:
     code = frame.f_code
-    return Spot(code.co_filename, frame.f_lineno or code.co_firstlineno, code.co_name, code, frame.f_lasti)
+    # A training step makes dozens, and this is three times as fast as calling the class.
+    return tuple.__new__(Spot, (code.co_filename, frame.f_lineno or 1, code.co_name, code, frame.f_lasti))
 
 
 def callers(frame: FrameType | None) -> Iterator[FrameType]:
@@ -110,14 +111,14 @@ def issuer(frame: FrameType) -> FrameType:
 
 def trail_of(frame: FrameType | None, beyond: FrameType | None = None) -> Trail:
     """Return the trail up to the nearest line of the user's code, or to the nearest one that is past `beyond`."""
-    spots = []
+    spots: list[Spot] = []
     while frame is not None:
         if frame is beyond:
             beyond = None
         role = ROLES[frame.f_code.co_filename]
-        if role in _SHOWN:
+        if role in BLAMABLE or (role is _LAYER and not spots):
             spots.append(spot_of(frame))
-            if role is Role.USER and beyond is None:
+            if role is _USER and beyond is None:
                 break
         frame = frame.f_back
     return tuple(spots)
@@ -135,4 +136,4 @@ def raised_at(entry: TracebackType) -> Spot:
 
 
 def shown(outermost_first: Iterable[Spot]) -> Trail:
-    return tuple(spot for spot in outermost_first if spot.role in _SHOWN)[::-1]
+    return tuple(spot for spot in outermost_first if spot.role in (*BLAMABLE, _LAYER))[::-1]

@@ -12,6 +12,7 @@ from types import CodeType
 from . import syntax
 
 _KEEPERS = {"append", "extend", "insert", "add", "appendleft", "update", "setdefault"}
+_SETTERS = {"setattr", "register_buffer"}
 _STORES = {dis.opmap[name] for name in ("STORE_ATTR", "STORE_SUBSCR", "STORE_GLOBAL", "STORE_DEREF")}
 _DRAWS = {
     *("random", "rand", "randn", "randint", "integers", "randrange", "random_sample", "getrandbits", "sample"),
@@ -34,7 +35,7 @@ class Plan:
 @functools.lru_cache(maxsize=4096)
 def _plan(code: CodeType, path: str) -> Plan:
     names = {*code.co_names, *code.co_freevars}
-    if names.isdisjoint(_DRAWS | _KEEPERS) and _STORES.isdisjoint(code.co_code[::2]):
+    if names.isdisjoint(_DRAWS | _KEEPERS | _SETTERS) and _STORES.isdisjoint(code.co_code[::2]):
         return Plan()
     nodes = [node for scope in _scopes(code, path) for node in _own_nodes(scope)]
     draws = tuple(node for node in nodes if isinstance(node, ast.Call) and syntax.last_name(node.func) in _DRAWS)
@@ -69,7 +70,11 @@ def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
 
 
 def _holders(node: ast.AST, own_names: set[str]) -> Iterator[ast.expr]:
-    if isinstance(node, ast.Call):
+    targets: list[ast.expr]
+    if isinstance(node, ast.Call) and syntax.last_name(node.func) in _SETTERS:
+        owner, name, *_ = [*([node.func.value] if isinstance(node.func, ast.Attribute) else []), *node.args, node, node]
+        targets = [ast.Attribute(owner, str(name.value))] if isinstance(name, ast.Constant) else []
+    elif isinstance(node, ast.Call):
         targets = [node.func.value] if isinstance(node.func, ast.Attribute) and node.func.attr in _KEEPERS else []
     elif isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign):
         assigned = node.targets if isinstance(node, ast.Assign) else [node.target]
