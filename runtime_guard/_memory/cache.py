@@ -176,6 +176,8 @@ def _key_of(value: object, tensors: list[Tensor]) -> Hashable:
         return type(value), *[(_key_of(name, tensors), _key_of(item, tensors)) for name, item in value.items()]
     if isinstance(value, list | tuple | frozenset):
         return type(value), *[_key_of(item, tensors) for item in value]
+    if isinstance(value, slice):
+        return slice, _key_of((value.start, value.stop, value.step), tensors)
     leaves, structure = flatten(value)
     if len(leaves) == 1 and leaves[0] is value:
         raise TypeError(

@@ -22,15 +22,17 @@ T = TypeVar("T")
 
 
 class _Flag(Watch):
-    __slots__ = ("_checksums", "_made_at", "_name", "_shape", "scoped")
+    __slots__ = ("_checksums", "_lost_memory", "_made_at", "_name", "_shape", "scoped")
     refuses = True
 
     def __init__(self, tensor: Tensor, name: str, made_at: Line, *, scoped: bool) -> None:
         super().__init__()
-        self.start(tensor)
         self.scoped = scoped
+        self._lost_memory = False
         self._name = name
         self._made_at = made_at
+        self._shape: tuple[int, ...] | None = None
+        self.start(tensor)
         with no_torch_function():
             self._shape = None if tensor.is_nested else tuple(tensor.shape)
         self._checksums = self.checksums()
@@ -46,6 +48,11 @@ class _Flag(Watch):
     def before_export(self, op: str) -> bool:
         return False
 
+    def after_free(self) -> None:
+        # A tensor outlives its memory only if it was rebound past the hook.
+        self._lost_memory = self.owner is not None
+        self.stop()
+
     def follow(self, write: PendingWrite) -> None:
         """A const tensor stays where it is."""
 
@@ -60,7 +67,7 @@ class _Flag(Watch):
 
     def has_changed(self) -> bool:
         owner = self.owner
-        if owner is not None and places_of(owner) != self.places:
+        if self._lost_memory or (owner is not None and places_of(owner) != self.places):
             return True
         now = zip(self.places, self.checksums(), self._checksums, strict=False)
         return any(new != old and TABLE.storage(place.key) is not None for place, new, old in now)

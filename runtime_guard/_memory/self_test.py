@@ -54,7 +54,7 @@ def self_test(announcer: Announcer) -> None:
             raise RuntimeError(f"{name} was not stopped")
         # This rounds differently if 0.3 is passed on as a plain float64 tensor.
         three = torch.full((), 3.0, dtype=torch.float32, device="cpu")
-        if three.clone().mul_(0.3).item() != (three * 0.3).item():
+        if torch.mul(three, 0.3, out=three.clone()) != three * 0.3 or three.clone().mul_(0.3) != three * 0.3:
             raise RuntimeError("a write to another tensor gave a different result")
     finally:
         announcer.listener = listener

@@ -114,7 +114,7 @@ class Table:
             watches = [watch for watch in self.watches_on(storage_key(write.tensor)) if watch.is_rebound_by(write)]
         else:
             watches = [watch for watch, _ in self.overlapping(write.tensor)]
-        for watch in _refusing_first(watches):
+        for watch in sorted(dict.fromkeys(watches), key=lambda watch: not watch.refuses):
             watch.before_write(write.op)
             watch.follow(write)
 
@@ -122,8 +122,9 @@ class Table:
         with LOCK:
             self._share(plain_storage_key(part), storage_of(part))
         watches = [watch for watch, _ in self.overlapping(part)]
-        # Once the memory is refused, the remaining watches have nothing to hear.
-        return all(watch.before_export(op) for watch in _refusing_first(watches))
+        # Every watch is told, since only NumPy can be held to a refusal.
+        permissions = [watch.before_export(op) for watch in dict.fromkeys(watches)]
+        return all(permissions)
 
     def _on_same_memory(self, part: Tensor) -> list[tuple[int, int]]:
         """Return the other watched storages that may lie on this tensor's, each with its offset from it."""
@@ -154,10 +155,6 @@ class Table:
             for key, entry in self._entries.copy().items():
                 if entry.hold.expired():
                     self._freed(key)
-
-
-def _refusing_first(watches: list[Watch]) -> list[Watch]:
-    return sorted(dict.fromkeys(watches), key=lambda watch: not watch.refuses)
 
 
 TABLE = Table()

@@ -33,7 +33,7 @@ SAFE_DEVICES = frozenset({"cpu", "meta"})
 
 
 def diverting(usual: Callable[..., Any], for_tensors: Callable[..., Any]) -> Callable[..., Any]:
-    """Return a kernel that calls `usual`, or off the CPU `for_tensors`. Either takes the number and the tensor first."""
+    """Return a kernel that calls `usual`, or off the CPU `for_tensors`. The number is one of the first two."""
 
     @eager
     def kernel(keys: Any, first: Any, second: Any, /, *args: Any, **kwargs: Any) -> Any:

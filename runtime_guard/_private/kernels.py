@@ -15,7 +15,7 @@ from .._threads import other_threads_wait
 from . import numbers
 from .device_numbers import TENSOR_OVERLOADS, diverting
 from .dynamo import eager, never_compile
-from .numbers import NUMBER_TYPES, call_with_numbers
+from .numbers import CONVERTING_OPERATORS, NUMBER_TYPES, call_with_converted_number, call_with_numbers
 from .operators import Argument, Writer, writers
 from .storage import plain_storage_key
 
@@ -72,6 +72,8 @@ def _kernel(writer: Writer, announcer: Announcer) -> Callable[..., Any]:
         if str(argument.type) in ("Tensor", "Optional[Tensor]") and not argument.kwarg_only and not argument.alias_info
     )
 
+    with_numbers = call_with_converted_number if writer.qualified_name in CONVERTING_OPERATORS else call_with_numbers
+
     @eager
     def general(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         targets = writer.targets(args, kwargs)
@@ -92,7 +94,7 @@ def _kernel(writer: Writer, announcer: Announcer) -> Callable[..., Any]:
             return general(keys, *args, **kwargs)
         for position in operands:
             if type(args[position]) in NUMBER_TYPES:
-                return call_with_numbers(redispatch, keys & below, args, kwargs, operands)
+                return with_numbers(redispatch, keys & below, args, kwargs, operands)
         return redispatch(keys & below, *args, **kwargs)
 
     writes_self = writer.written == ((Argument(0, "self"), None),) and str(schema.arguments[0].type) == "Tensor"

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,13 +19,24 @@ from torch import Tensor
 from .._threads import in_fresh_thread
 from .dynamo import eager, never_compile
 
-_Carrier = tuple[Tensor, Any]
 #: Enough for the operators that one call nests. More are made when threads need them.
 _BATCH = 4
+_this_thread = threading.local()
+
+
+class _Carrier:
+    """A 0-dim tensor, a buffer on its memory, and the list where it waits while idle."""
+
+    __slots__ = ("home", "memory", "tensor")
+
+    def __init__(self, tensor: Tensor, home: list[_Carrier]) -> None:
+        self.tensor = tensor
+        self.memory = (ctypes.c_char * tensor.element_size()).from_address(Tensor.data_ptr(tensor))
+        self.home = home
 
 
 class _Pool:
-    """The idle flagged tensors of one dtype, each with a buffer on its memory."""
+    """The flagged tensors of one dtype."""
 
     def __init__(self, example: complex, layout: str) -> None:
         self.idle: list[_Carrier] = []
@@ -34,14 +46,18 @@ class _Pool:
     @eager
     def refill(self) -> _Carrier:
         """Make more carriers, and return one of them."""
-        first, *rest = in_fresh_thread(lambda: [self._make() for _ in range(_BATCH)])
+        if getattr(_this_thread, "makes_carriers", False):
+            # Making one takes one. That product is thrown away, so a tensor without the flag will do.
+            return _Carrier(torch.empty((), dtype=WIDEST_DTYPES[type(self._example)], device="cpu"), [])
+        first, *rest = in_fresh_thread(self._make_batch)
         self.idle.extend(rest)
         return first
 
-    def _make(self) -> _Carrier:
-        product: Any = torch.ones((), requires_grad=True, dtype=torch.float32, device="cpu") * self._example
-        tensor = product.grad_fn._saved_other
-        return tensor, (ctypes.c_char * tensor.element_size()).from_address(tensor.data_ptr())
+    def _make_batch(self) -> list[_Carrier]:
+        _this_thread.makes_carriers = True
+        leaf = torch.ones((), requires_grad=True, dtype=torch.float32, device="cpu")
+        products: list[Any] = [leaf * self._example for _ in range(_BATCH)]
+        return [_Carrier(product.grad_fn._saved_other, self.idle) for product in products]
 
 
 _FLOATS, _INTEGERS, _BOOLEANS = _Pool(0.5, "d"), _Pool(2, "q"), _Pool(True, "?")
@@ -57,6 +73,8 @@ def prepare() -> None:
     """Make the first carriers now, since no thread can start once Python is exiting."""
     for pool in _POOLS.values():
         pool.idle.append(pool.refill())
+    plain = in_fresh_thread(lambda: [torch.empty((), dtype=torch.float32, device="cpu") for _ in range(_BATCH)])
+    _FLOAT32S.extend(_Carrier(tensor, _FLOAT32S) for tensor in plain)
 
 
 @never_compile
@@ -77,7 +95,7 @@ def call_with_numbers(
         carrier = pool.idle.pop()
     except IndexError:
         carrier = pool.refill()
-    tensor, memory = carrier
+    tensor, memory = carrier.tensor, carrier.memory
     if symbolic:
         vars(tensor)["_wrapped_number"] = number  # Where torch itself keeps one.
     elif kind is complex:
@@ -93,4 +111,36 @@ def call_with_numbers(
     finally:
         if symbolic:
             vars(tensor).clear()
-        pool.idle.append(carrier)
+        carrier.home.append(carrier)
+
+
+#: On the CPU, these first convert a number to the dtype of a float32 target.
+CONVERTING_OPERATORS = frozenset(f"aten::{name}_.Tensor" for name in ("add", "sub", "mul", "div"))
+#: A float64 holds every integer below this, so converting through one rounds only once.
+_EXACT_LIMIT = 2.0**53
+_FLOAT32S: list[_Carrier] = []
+_store_float32 = struct.Struct("f").pack_into
+
+
+@never_compile
+def call_with_converted_number(
+    function: Callable[..., Any], keys: Any, args: Sequence[Any], kwargs: dict[str, Any], positions: Sequence[int]
+) -> Any:
+    """As `call_with_numbers`, for one of `CONVERTING_OPERATORS`.
+
+    Torch's own conversion is a `copy_`, which would pass through the hook too. Optimizers are full of these calls.
+    """
+    target, number = args
+    kind = type(number)
+    plain = (kind is float or kind is int) and -_EXACT_LIMIT < number < _EXACT_LIMIT
+    if not (plain and target.dtype is torch.float32 and target.is_cpu):
+        return call_with_numbers(function, keys, args, kwargs, positions)
+    try:
+        carrier = _FLOAT32S.pop()
+    except IndexError:
+        return call_with_numbers(function, keys, args, kwargs, positions)
+    _store_float32(carrier.memory, 0, number)
+    try:
+        return function(keys, target, carrier.tensor, **kwargs)
+    finally:
+        _FLOAT32S.append(carrier)

@@ -50,8 +50,13 @@ class _Method:
     """Replaces a method on instances. The class still gives torch's own, which modes and Dynamo know by identity."""
 
     def __init__(self, replacement: Callable[..., Any], original: Any) -> None:
+        @eager
+        @functools.wraps(original)
+        def method(*args: Any, **kwargs: Any) -> Any:
+            return replacement(original, *args, **kwargs)
+
         self._original = original
-        self._replacement = functools.partial(replacement, original)
+        self._replacement = method
 
     @never_compile
     def __get__(self, tensor: Tensor | None, owner: type | None = None) -> Any:
@@ -97,24 +102,21 @@ class Patches:
     def uninstall(self) -> None:
         self._replacements.undo()
 
-    @eager
     def _numpy(self, original: Any, tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
         array = original(tensor, *args, **kwargs)
         if not self._announcer.exporting("numpy", tensor, address=array.__array_interface__["data"][0]):
             array.flags.writeable = False
         return array
 
-    @eager
     def _dlpack(self, original: Any, tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
         capsule = original(tensor, *args, **kwargs)
         self._announcer.exporting("__dlpack__", tensor)
         return capsule
 
-    @eager
     def _data_ptr(self, original: Any, tensor: Tensor) -> Any:
         address = original(tensor)
-        # Torch's own Python code only compares addresses. One frame up is `eager`.
-        caller = sys._getframe(1).f_back
+        # Torch's own Python code only compares addresses. The two frames in between are `_Method`'s.
+        caller = sys._getframe(2).f_back
         if caller is not None and is_user_file(caller.f_code.co_filename):
             self._announcer.exporting("data_ptr", tensor)
         return address

@@ -1,0 +1,58 @@
+"""The one call that a test makes."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+
+from .._errors import GuardError
+from .._private import TORCH_VERSION
+from .outcomes import table
+from .state import keeping_random_state
+from .witness import TRANSFORMS, Witness
+
+DEFAULT_TRANSFORMS = ("vmap", "grad", "jvp", "jacrev", "jacfwd", "vmap(grad)")
+
+
+class TransformError(GuardError, AssertionError):
+    """A transform raised, or gave a wrong result. Test runners count an `AssertionError` as a failure."""
+
+
+def check_transforms(
+    fn: Callable[..., Any], *args: Any, transforms: Iterable[str] | str = DEFAULT_TRANSFORMS
+) -> dict[str, str]:
+    """Run `fn(*args)` under each transform, and compare with a loop, finite differences or eager mode.
+
+    Raises `GuardError` with a table if any result is `error` or `wrong`. Otherwise returns `ok` or `undecided` for
+    each transform, and warns of the undecided. The arguments, modules and random state are left as they were.
+    """
+    __tracebackhide__ = True
+    names = [transforms] if isinstance(transforms, str) else list(transforms)
+    _validate(fn, names)
+    with keeping_random_state(), torch.inference_mode(False), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Under `-W error`, a warning of torch's would read as a failed transform.
+        witness = Witness(fn, args)
+        outcomes = {name: witness.examine(name) for name in names}
+    statuses: dict[str, str] = {name: outcome.status for name, outcome in outcomes.items()}
+    title = getattr(fn, "__qualname__", type(fn).__qualname__)
+    if failed := [name for name, status in statuses.items() if status in ("error", "wrong")]:
+        raise TransformError(f"`{title}` fails under {', '.join(failed)}\n{table(outcomes)}")
+    if "undecided" in statuses.values():
+        warnings.warn(f"`{title}` could not be checked in full\n{table(outcomes)}", stacklevel=2)
+    return statuses
+
+
+def _validate(fn: object, names: list[str]) -> None:
+    if not callable(fn):
+        raise TypeError(f"`check_transforms` takes a function or a module first, not {type(fn).__name__}")
+    choices = ", ".join(TRANSFORMS)
+    if not names:
+        raise ValueError(f"`transforms` is empty; choose from {choices}")
+    for name in names:
+        if name not in TRANSFORMS:
+            raise ValueError(f"unknown transform {name!r}; choose from {choices}")
+        if name in ("compile", "fullgraph", "export") and TORCH_VERSION < (2, 4):
+            raise ValueError(f"checking {name!r} needs torch 2.4 or later")

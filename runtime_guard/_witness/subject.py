@@ -1,0 +1,109 @@
+"""The function under test, as a function from a list of tensors to a list of tensors."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .._private.trees import flatten, unflatten
+from .state import Captured, default_dtype
+
+
+def is_continuous(tensor: Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def widened(tensor: Tensor) -> Tensor:
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float64)) if is_continuous(tensor) else tensor
+
+
+def _is_input(leaf: object) -> bool:
+    return isinstance(leaf, Tensor) and leaf.layout is torch.strided
+
+
+class Instance(nn.Module):
+    """The function with copies of its modules, for one use. It is a module so that torch can swap their parameters."""
+
+    def __init__(self, function: Callable[..., Any], leaves: list[Any], structure: Any) -> None:
+        super().__init__()
+        owner = getattr(function, "__self__", function)
+        modules = [each for each in (owner, *leaves) if isinstance(each, nn.Module)]
+        # `deepcopy` refuses a tensor with a history, such as the weight that `weight_norm` computes.
+        attributes = [value for module in modules for part in module.modules() for value in vars(part).values()]
+        copies = {id(value): value.detach().clone() for value in attributes if isinstance(value, Tensor)}
+        self.copies = nn.ModuleList(copy.deepcopy(modules, copies))
+        own_function = copy.deepcopy(function, copies) if isinstance(owner, nn.Module) else function
+        own_leaves = [None if _is_input(leaf) else copies.get(id(leaf), leaf) for leaf in leaves]
+        self.call = (own_function, own_leaves, [_is_input(leaf) for leaf in leaves], structure)
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        function, leaves, is_input, structure = self.call
+        given = iter(inputs)
+        args = unflatten([next(given) if is_input[index] else leaf for index, leaf in enumerate(leaves)], structure)
+        return tuple([leaf for leaf in flatten(function(*args))[0] if isinstance(leaf, Tensor)])
+
+
+class Subject:
+    """Its tensors are the inputs (the tensors among the arguments), then the parameters of its modules."""
+
+    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], *, precise: bool = False) -> None:
+        self._function = function
+        self._leaves, self._structure = flatten(args)
+        self._captured = Captured(function)
+        self._precise = precise
+        inputs = [leaf for leaf in self._leaves if _is_input(leaf)]
+        parameters = Instance(function, self._leaves, self._structure).named_parameters()
+        ready = {name: value for name, value in parameters if not nn.parameter.is_lazy(value)}
+        self._parameter_names = list(ready)
+        self._requires_grad = [tensor.requires_grad for tensor in inputs]
+        self.input_count = len(inputs)
+        self._tensors = [tensor.detach() for tensor in (*inputs, *ready.values())]
+        if precise:
+            self._tensors = list(map(widened, self._tensors))
+        #: The positions of the tensors to differentiate by: all continuous inputs, and parameters that are trained.
+        self.variables = [
+            position
+            for position, tensor in enumerate((*inputs, *ready.values()))
+            if is_continuous(tensor) and tensor.numel() and (position < len(inputs) or tensor.requires_grad)
+        ]
+
+    def tensors(self) -> list[Tensor]:
+        """Return fresh copies, which the function may overwrite."""
+        return [tensor.clone() for tensor in self._tensors]
+
+    @contextlib.contextmanager
+    def instance(self) -> Iterator[Instance]:
+        """Give a copy to call with the inputs, and undo afterwards what it did to the state that it captures."""
+        instance = Instance(self._function, self._leaves, self._structure)
+        dtype = torch.float64 if self._precise else torch.get_default_dtype()
+        try:
+            with default_dtype(dtype), torch.enable_grad():
+                yield instance.double() if self._precise else instance
+        finally:
+            self._captured.restore()
+
+    @contextlib.contextmanager
+    def function(self) -> Iterator[Callable[[Sequence[Tensor]], tuple[Tensor, ...]]]:
+        """As `instance`, but give a function of all the tensors."""
+        with self.instance() as instance:
+
+            def call(tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+                parameters = dict(zip(self._parameter_names, tensors[self.input_count :], strict=True))
+                inputs = tuple(tensors[: self.input_count])
+                outputs: tuple[Tensor, ...] = torch.func.functional_call(instance, parameters, inputs)
+                return outputs
+
+            yield call
+
+    def evaluate(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        """Run in eager mode."""
+        own = [tensor.clone() for tensor in tensors]
+        for tensor, requires_grad in zip(own, self._requires_grad, strict=False):
+            tensor.requires_grad_(requires_grad)
+        with self.function() as function:
+            return [output.detach().clone() for output in function(own)]

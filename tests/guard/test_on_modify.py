@@ -1,0 +1,146 @@
+import inspect
+import weakref
+
+import pytest
+import torch
+
+from runtime_guard import ConstError, Write, const, on_modify
+
+pytestmark = pytest.mark.usefixtures("on_device")
+
+
+def test_the_callback_is_told_the_operation_and_the_line():
+    tensor, seen = torch.ones(2), []
+    line = inspect.currentframe().f_lineno
+    with on_modify(tensor, seen.append):
+        tensor.data[0].zero_()
+        torch.neg(torch.ones(2), out=tensor)
+        tensor.data = torch.ones(2)
+    expected = ["zero_", "neg.out", ".data ="]
+    assert seen == [Write(op, __file__, line + 2 + offset) for offset, op in enumerate(expected)]
+
+
+def test_hooks_fire_in_order_until_removed():
+    tensor, seen = torch.ones(2), []
+    first = on_modify(tensor, lambda write: seen.append(1))
+    second = on_modify(tensor, lambda write: seen.append(2))
+    tensor.add_(1)
+    first.remove()
+    first.remove()
+    tensor.add_(1)
+    second.remove()
+    tensor.add_(1)
+    assert seen == [1, 2, 2] and tensor.tolist() == [4, 4]
+
+
+def test_a_callback_may_remove_hooks():
+    tensor, seen = torch.ones(2), []
+    handles = [on_modify(tensor, lambda write: [each.remove() for each in handles]), on_modify(tensor, seen.append)]
+    assert tensor.add_(1).add_(1).tolist() == [3, 3] and seen == []
+
+
+def test_a_callback_that_writes_does_not_recurse():
+    left, right, seen = torch.zeros(1), torch.zeros(1), []
+
+    def write_both(write):
+        seen.append(write.op)
+        left.add_(1)
+        right.add_(1)
+
+    with on_modify(left, write_both):
+        left.mul_(10)
+        assert seen == ["mul_"] and left.item() == 10
+        with on_modify(right, write_both):
+            left.mul_(1)
+    assert seen == ["mul_", "mul_", "add_"]
+
+
+def test_a_callback_that_raises_stops_the_write():
+    tensor = torch.ones(2)
+    with on_modify(tensor, lambda write: 1 / 0):
+        for _ in range(2):
+            with pytest.raises(ZeroDivisionError):
+                tensor.add_(1)
+    assert tensor.tolist() == [1, 1]
+
+
+def test_a_refused_write_fires_no_hook():
+    tensor, seen = torch.ones(2), []
+    with on_modify(tensor, seen.append), const(tensor), pytest.raises(ConstError):
+        tensor.add_(1)
+    assert seen == []
+
+
+def test_a_disjoint_slice_fires_no_hook():
+    tensor, seen = torch.ones(2, 2), []
+    with on_modify(tensor[:, 0], seen.append):
+        tensor[:, 1] = 0
+        assert seen == []
+        tensor[1] = 0
+    assert len(seen) == 1
+
+
+REBINDINGS = {
+    "data": lambda tensor: setattr(tensor, "data", torch.ones(8)),
+    "set": lambda tensor: tensor.set_(torch.ones(8)),
+    "resize": lambda tensor: tensor.resize_(8),
+    "out": lambda tensor: torch.ones(8, out=tensor.resize_(0)),
+    "swap": lambda tensor: torch.utils.swap_tensors(torch.ones(8), tensor),
+}
+
+
+@pytest.mark.parametrize("name", REBINDINGS)
+def test_the_hook_follows_a_tensor_to_other_memory(name):
+    if name == "swap" and not hasattr(torch.utils, "swap_tensors"):
+        pytest.skip("needs swap_tensors")
+    tensor, seen = torch.ones(2), []
+    with on_modify(tensor, seen.append):
+        REBINDINGS[name](tensor)
+        assert seen
+        seen.clear()
+        tensor[7:].add_(1)
+    assert [write.op for write in seen] == ["add_"]
+
+
+def test_the_hook_leaves_the_old_memory():
+    tensor, seen = torch.ones(2), []
+    old = tensor.detach()
+    with on_modify(tensor, seen.append):
+        tensor.data = torch.ones(2)
+        old.add_(1)
+    assert len(seen) == 1
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_hook_follows_a_sparse_tensor_whose_values_are_replaced():
+    tensor, seen = torch.eye(2).to_sparse(), []
+    with on_modify(tensor, seen.append):
+        tensor.add_(torch.ones(2, 2).to_sparse())
+        seen.clear()
+        tensor._values().zero_()
+    assert seen
+
+
+def test_the_hook_keeps_no_tensor_alive():
+    tensor = torch.ones(2)
+    handle, reference = on_modify(tensor, print), weakref.ref(tensor)
+    tensor.data = torch.ones(2)
+    del tensor
+    assert reference() is None
+    handle.remove()
+
+
+def test_handing_out_memory_counts_as_a_write():
+    tensor, seen = torch.ones(2, device="cpu"), []
+    with on_modify(tensor, seen.append):
+        assert tensor.numpy().flags.writeable
+        torch.from_dlpack(tensor)
+        tensor.data_ptr()
+    assert [write.op for write in seen] == ["numpy", "__dlpack__", "data_ptr"]
+
+
+def test_wrong_arguments_are_named():
+    with pytest.raises(TypeError, match="takes a tensor, not Linear"):
+        on_modify(torch.nn.Linear(1, 1), print)
+    with pytest.raises(TypeError, match="must be callable, not NoneType"):
+        on_modify(torch.ones(1), None)
