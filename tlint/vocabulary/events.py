@@ -233,22 +233,25 @@ class CustomFunction(Event):
     once_differentiable: Fact = False
 
 
+Misuse = Literal[
+    "in_dims",  # its length differs from the number of positional arguments
+    "not_a_tensor",  # something that is not a tensor is mapped or differentiated
+    "nothing_mapped",  # no positional argument has a batch dimension
+    "batch_by_keyword",  # a batch is passed by keyword, which vmap leaves whole
+    "argnums",  # it names a positional argument that is not there
+    "integer_input",  # an integer or boolean tensor is differentiated
+    "missing_has_aux",  # `grad` of a function that returns a tuple
+    "needless_has_aux",  # `has_aux=True`, but the function returns no pair
+    "not_scalar",  # `grad` of a function whose result has dimensions
+    "bad_result",  # the function returns nothing, or something that is not a tensor
+    "primals",  # `jvp` is not given two tuples of one length
+]
+
+
 @dataclass(frozen=True, kw_only=True)
 class TransformMisuse(Event):
     """A transform is called wrongly. It is the last one on the stack."""
 
-    problem: Literal[
-        "in_dims",  # its length differs from the number of positional arguments
-        "not_a_tensor",  # something that is not a tensor is mapped or differentiated
-        "nothing_mapped",  # no positional argument has a batch dimension
-        "batch_by_keyword",  # a batch is passed by keyword, which vmap leaves whole
-        "argnums",  # it names a positional argument that is not there
-        "integer_input",  # an integer or boolean tensor is differentiated
-        "missing_has_aux",  # `grad` of a function that returns a tuple
-        "needless_has_aux",  # `has_aux=True`, but the function returns no pair
-        "not_scalar",  # `grad` of a function whose result has dimensions
-        "bad_result",  # the function returns nothing, or something that is not a tensor
-        "primals",  # `jvp` is not given two tuples of one length
-    ]
+    problem: Misuse
     #: A clause with the particulars, such as "`in_dims` has 3 entries for 2 positional arguments".
     detail: str
