@@ -67,8 +67,7 @@ def _refused(init: LazyInit, torch: TorchVersion) -> Verdict | None:
     what = f"`{init.op}` makes its parameters inside the transform"
     early = torch < (2, 4)
     if layer := under_func(init, *FUNC_GRADIENT):
-        corrupts = layer in init.parameter.captured and torch >= (2, 8)
-        return DRY_RUN.failure(layer, what, crashes=early or corrupts)
+        return DRY_RUN.failure(layer, what, crashes=early or layer in init.parameter.captured)
     if layer := under(init, Mode.FUNCTIONALIZE):
         if layer in init.parameter.captured:
             return DRY_RUN.crash(layer, what)
