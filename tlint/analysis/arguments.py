@@ -1,0 +1,118 @@
+"""Makes up the arguments of a function that nothing is known to call."""
+
+from __future__ import annotations
+
+from tlint.interpreter.machine import Machine
+from tlint.python_model.records import blank_instance
+from tlint.syntax import ir
+from tlint.torch_model.module_tree import forget_modes, is_module
+from tlint.torch_model.operands import fresh
+from tlint.torch_model.presumed import annotation_names, may_be_tensor
+from tlint.values.kinds import (
+    REST,
+    Builtin,
+    Call,
+    Class,
+    Descriptor,
+    Function,
+    Instance,
+    Method,
+    Plain,
+    Unknown,
+    Value,
+    is_none,
+)
+from tlint.values.signals import Raised
+
+_DEEPEST_WRAPPING = 8
+
+
+def signature(vm: Machine, callee: Value, depth: int = _DEEPEST_WRAPPING) -> tuple[Function | None, list[ir.Parameter]]:
+    """Return the function behind a callable, and the parameters that a caller still has to fill."""
+    inner: Value | None = None
+    taken, named = 0, frozenset[str]()
+    if isinstance(callee, Function):
+        takes_anything = all(each.kind in ("*", "**") for each in callee.code.parameters[1:]) and any(
+            each.kind == "*" for each in callee.code.parameters
+        )
+        inner = callee.attributes.get("__wrapped__") if takes_anything else None
+        if inner is None:
+            return callee, callee.code.parameters
+    elif isinstance(callee, Method | Descriptor):
+        inner, taken = callee.function, int(isinstance(callee, Method))
+        if isinstance(callee, Method) and is_module(callee.receiver) and not isinstance(inner, Function | Builtin):
+            inner, taken = callee.receiver, 0
+    elif isinstance(callee, Builtin):
+        inner, taken, named = callee.wrapped, callee.bound, callee.bound_keywords
+    elif isinstance(callee, Instance):
+        inner, taken = vm.member(callee.cls, "forward" if is_module(callee) else "__call__"), 1
+    elif isinstance(callee, Class):
+        inner, taken = vm.member(callee, "__init__"), 1
+    function, parameters = signature(vm, inner, depth - 1) if inner and depth else (None, [])
+    positional = [each for each in parameters if each.kind == "positional"][:taken]
+    return function, [each for each in parameters if each not in positional and each.name not in named]
+
+
+def assumed_call(vm: Machine, callee: Value, *, trusts_defaults: bool = True, builds: bool = True) -> Call:
+    """Return arguments that say no more than the signature does."""
+    function, parameters = signature(vm, callee)
+    call = Call(is_assumed=True)
+    least = _arity(callee)
+    if function is None:
+        call.positional = [Unknown("an argument", from_caller=True) for _ in range(max(least, 1))]
+        if isinstance(callee, Class):
+            call.positional, call.more_keywords = [], Unknown("an argument", from_caller=True)
+        return call
+    is_transformed = isinstance(callee, Builtin) and callee in vm.uncalled
+    for parameter in parameters:
+        value = _by_annotation(vm, function, parameter, builds=builds)
+        default = function.defaults.get(parameter.name)
+        if parameter.kind == "*":
+            call.more = value
+        elif parameter.kind == "positional" and not call.keywords and (not default or len(call.positional) < least):
+            call.positional.append(value)
+        elif parameter.kind != "**" and (
+            not default or not trusts_defaults or (is_none(default) and not is_transformed)
+        ):
+            call.keywords[parameter.name] = value
+    return call
+
+
+def _arity(callee: Value) -> int:
+    return max(callee.arity, _arity(callee.wrapped)) if isinstance(callee, Builtin) and callee.wrapped else 0
+
+
+def _by_annotation(vm: Machine, function: Function, parameter: ir.Parameter, *, builds: bool) -> Value:
+    unknown = Unknown(f"the parameter `{parameter.name}`", from_caller=True)
+    annotation = parameter.annotation
+    names = annotation_names(annotation) if annotation else []
+    if not annotation or len(names) != 1 or parameter.default or parameter.kind == "*":
+        return unknown
+    if names[0] == "Tensor":
+        return fresh(vm)
+    if names[0] in ("int", "bool", "str"):
+        return Plain(names[0])
+    if names[0].lower() in ("dict", "mapping"):
+        return vm.mapping({REST: unknown})
+    if names[0].lower() in ("list", "tuple", "sequence"):
+        return vm.seq("tuple" if names[0].lower() == "tuple" else "list", (), unknown)
+    if builds and isinstance(annotation, ir.Name) and not may_be_tensor(annotation):
+        cls = function.closure.lookup(annotation.name)
+        if isinstance(cls, Class) and cls.code and vm.is_own(cls.code.at) and "torch.nn.Module" in cls.ancestry:
+            return assumed_instance(vm, cls)
+    return unknown
+
+
+def assumed_instance(vm: Machine, cls: Class, *, trusts_defaults: bool = True) -> Value:
+    """Build an object whose owner may since have called `eval()` on it, or run it."""
+    instance = blank_instance(vm, cls)
+    if init := vm.member(cls, "__init__", instance):
+        try:
+            with vm.setting(initialising=True):
+                vm.call(init, assumed_call(vm, cls, trusts_defaults=trusts_defaults, builds=False))
+        except Raised:
+            pass  # The made-up arguments do not suit it. What it has set so far still holds.
+    for value in [instance, *instance.attributes.values()]:
+        if is_module(value):
+            forget_modes(vm, value)
+    return instance

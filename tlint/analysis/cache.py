@@ -1,0 +1,133 @@
+"""Keeps results between runs, as JSON. Whatever goes wrong with it costs time and nothing else."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any, TypeVar
+
+import tlint
+from tlint.program.files import Files
+from tlint.vocabulary.findings import Edit, Effect, Finding, Fix, Span, Step
+
+from .request import Request
+from .results import Result
+
+T = TypeVar("T")
+_STEP_LISTS = ("sites", "presumed_sites", "unchecked", "presumed_unchecked", "unreadable", "internal_errors")
+_MOST_FILES = 8
+
+
+class Cache:
+    """What is not asked for in a run is dropped when it is saved, so the file does not grow."""
+
+    def __init__(self, request: Request, files: Files) -> None:
+        self._files, self._own = files, frozenset(request.project_files)
+        self._path = request.cache_folder and os.path.join(request.cache_folder, f"{_fingerprint(request)}.json")
+        self._old = _read(self._path) if self._path else {}
+        self._new: dict[str, Any] = {}
+        self._is_changed = False
+
+    def about(self, path: str, question: str, answer: Callable[[], T]) -> T:
+        """Return something that depends on one file's content alone, and that JSON gives back unchanged."""
+        key = f"{question}|{path}|{self._files.digest(path) if self._path else ''}"
+        if key not in self._new:
+            self._is_changed = self._is_changed or key not in self._old
+            self._new[key] = self._old[key] if key in self._old else answer()
+        found: T = self._new[key]
+        return found
+
+    def knows(self, path: str, question: str) -> bool:
+        return bool(self._path) and f"{question}|{path}|{self._files.digest(path)}" in self._old
+
+    def keep(self, path: str, question: str) -> None:
+        """Hold on to an answer that this run does not need."""
+        if self.knows(path, question):
+            self.about(path, question, lambda: None)
+
+    def result(self, key: str) -> Result | None:
+        stored = self._old.get(key)
+        if not stored or not self._files.unchanged(stored["dependencies"]):
+            return None
+        if stored["own"] != sorted(self._own.intersection(stored["dependencies"])):
+            return None
+        self._new[key] = stored
+        return _decode(stored)
+
+    def put(self, key: str, result: Result) -> None:
+        if self._path:
+            self._new[key], self._is_changed = asdict(result), True
+
+    def save(self) -> None:
+        if not self._path or not self._is_changed:
+            return
+        body = json.dumps(self._new, default=lambda effect: effect.value, separators=(",", ":")).encode()
+        folder, temporary = os.path.dirname(self._path), f"{self._path}.{os.getpid()}.tmp"
+        with contextlib.suppress(OSError):
+            os.makedirs(folder, exist_ok=True)
+            for path, content in ((os.path.join(folder, ".gitignore"), b"*\n"), (self._path, _seal(body) + body)):
+                with open(temporary, "xb") as file:
+                    file.write(content)
+                os.replace(temporary, path)
+            others = sorted((each for each in os.scandir(folder) if _is_cache_file(each.name)), key=_age)
+            for entry in others[:-_MOST_FILES]:
+                os.remove(entry.path)
+
+
+def _is_cache_file(name: str) -> bool:
+    return name.startswith("results-") and name.endswith(".json")
+
+
+def _age(entry: os.DirEntry[str]) -> int:
+    return entry.stat().st_mtime_ns
+
+
+def _seal(body: bytes) -> bytes:
+    return hashlib.sha256(body).hexdigest().encode() + b"\n"
+
+
+def _read(path: str) -> dict[str, Any]:
+    try:
+        with open(path, "rb") as file:
+            seal, body = file.readline(), file.read()
+        content = json.loads(body) if seal == _seal(body) else {}
+    except (OSError, ValueError):
+        return {}
+    return content if isinstance(content, dict) else {}
+
+
+def _fingerprint(request: Request) -> str:
+    """Name all that a result depends on besides files: the settings, tlint's own code, and installed rules."""
+    package = os.path.dirname(tlint.__file__)
+    stamps = []
+    for top in (package, os.path.join(os.path.dirname(package), "rules")):  # The second is there in a checkout.
+        for folder, _, names in os.walk(top):
+            stamps += [
+                os.stat(os.path.join(folder, name)).st_mtime_ns for name in names if name.endswith((".py", ".tsv"))
+            ]
+    for folder in sys.path:
+        if folder.endswith("-packages") and os.path.isdir(folder):
+            stamps.append(os.stat(folder).st_mtime_ns)
+    settings = (request.conditions, request.roots, request.site_paths, request.wrappers, sys.version, tlint.__version__)
+    return "results-" + hashlib.sha256(repr((settings, sorted(stamps))).encode()).hexdigest()[:24]
+
+
+def _decode(stored: dict[str, Any]) -> Result:
+    fields = {**stored, **{name: [Step(**step) for step in stored[name]] for name in _STEP_LISTS}}
+    fields |= {name: [_decode_finding(each) for each in stored[name]] for name in ("findings", "presumed_findings")}
+    return Result(**fields)
+
+
+def _decode_finding(stored: dict[str, Any]) -> Finding:
+    fix = stored["fix"]
+    if fix:
+        edits = tuple(Edit(Span(**edit["span"]), edit["text"]) for edit in fix["edits"])
+        fix = Fix(fix["title"], edits, fix["safe"], tuple(fix["imports"]))
+    parts = {"effect": Effect(stored["effect"]), "span": Span(**stored["span"]), "fix": fix, "details": ()}
+    parts |= {"transforms": tuple(stored["transforms"]), "trace": tuple(Step(**step) for step in stored["trace"])}
+    return Finding(**{**stored, **parts})

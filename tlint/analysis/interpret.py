@@ -1,0 +1,166 @@
+"""Runs the interpreter from one start."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from fnmatch import fnmatchcase
+
+from tlint.interpreter.imports import module_at, open_module
+from tlint.interpreter.machine import Machine
+from tlint.program.modules import Finder, Program
+from tlint.syntax.places import Place, Snippet
+from tlint.torch_model.declared import wrapper_applying
+from tlint.torch_model.module_tree import forget_modes, is_module
+from tlint.values.kinds import Builtin, Class, Const, Descriptor, Function, Instance, Method, Module, Value
+from tlint.values.signals import OutOfSteps, Raised
+from tlint.vocabulary.findings import Step
+
+from .arguments import assumed_call, assumed_instance, signature
+from .reporting import findings_of
+from .request import Request
+from .results import Result
+from .starts import Start
+
+#: How many statements and calls one run may take.
+SCRIPT_STEPS, FUNCTION_STEPS = 150_000, 30_000
+#: A script's imports from the project run in order up to this many lines. Beyond that, names are read on demand.
+_EAGER_LINES = 3000
+
+
+def interpret(program: Program, request: Request, start: Start) -> Result:
+    vm = machine_for(program, request, start)
+    run_start(vm, start)
+    log = vm.log
+    judged, ran, listed = len(log.judgements), dict(log.sites), dict(log.unchecked)
+    needs_callers = log.needs_callers or bool(vm.uncalled) or not ran
+    entered = sorted({f"{code.at.path}:{code.at.snippet.first_line}" for code in log.entered if vm.is_own(code.at)})
+    call_uncalled(vm, start)
+    if start.assumed:
+        judged, ran, listed = len(log.judgements), dict(log.sites), dict(log.unchecked)
+    opened = [path for path in vm.finder.dependencies if path in program.own]
+    errors = [(path, program.error_of(path)) for path in opened]
+    return Result(
+        findings=findings_of(vm, log.judgements[:judged]),
+        presumed_findings=findings_of(vm, log.judgements[judged:]),
+        sites=_steps(vm, ran),
+        presumed_sites=_steps(vm, {at: name for at, name in log.sites.items() if at not in ran}),
+        unchecked=_steps(vm, listed),
+        presumed_unchecked=_steps(vm, {at: reason for at, reason in log.unchecked.items() if at not in listed}),
+        unreadable=[Step(path, error.line, str(error)) for path, error in errors if error],
+        internal_errors=log.internal_errors,
+        entered=entered,
+        needs_callers=needs_callers,
+        dependencies=vm.finder.dependencies,
+        own=sorted(opened),
+    )
+
+
+def _steps(vm: Machine, notes: dict[Place, str]) -> list[Step]:
+    return [Step(at.path, at.span.line, note) for at, note in notes.items() if vm.is_own(at)]
+
+
+def machine_for(program: Program, request: Request, start: Start) -> Machine:
+    vm = Machine(Finder(program, start.path), request.conditions, FUNCTION_STEPS if start.name else SCRIPT_STEPS)
+
+    def declared_wrapper(module: str, name: str) -> tuple[str, ...]:
+        fitting = (
+            each for each in request.wrappers if fnmatchcase(module, each.module) and fnmatchcase(name, each.name)
+        )
+        return next((each.transforms for each in fitting), ())
+
+    if request.wrappers:
+        vm.declared_wrapper = declared_wrapper
+    return vm
+
+
+def _attempt(vm: Machine, path: str, action: Callable[[], object]) -> None:
+    at = vm.at
+    try:
+        with vm.guarded(path, at.snippet.first_line), suppress(Raised):
+            action()
+    except OutOfSteps:
+        vm.at, vm.trace = at, None
+        vm.unchecked("the analysis from here was cut off, since it took too many steps")
+
+
+def run_start(vm: Machine, start: Start) -> None:
+    module = module_at(vm, start.path)
+    vm.at = Place(Snippet(start.path, 1, ()))
+    if start.name:
+        _attempt(vm, start.path, lambda: _run_function(vm, module, start))
+    elif namespace := open_module(vm, module):
+        vm.is_script, vm.eager_lines = True, _EAGER_LINES
+        namespace.frame.variables["__name__"] = Const("__main__")
+        _attempt(vm, start.path, namespace.run_in_order)
+
+
+def _run_function(vm: Machine, module: Module, start: Start) -> None:
+    namespace = open_module(vm, module)
+    assert namespace
+    vm.frame = namespace.frame
+    for trusts_defaults in (True, False):  # A transform may lie behind a flag that is off by default.
+        with suppress(Raised):
+            _call_by_name(vm, module, start, trusts_defaults=trusts_defaults)
+        if vm.log.sites or vm.uncalled:
+            return
+
+
+def _call_by_name(vm: Machine, module: Module, start: Start, *, trusts_defaults: bool) -> None:
+    owner: Value = module
+    *outer, name = start.name.split(".")
+    for part in outer:
+        owner = vm.attribute(owner, part)
+    callee = vm.member(owner, name) if isinstance(owner, Class) else vm.attribute(owner, name)
+    if not callee:
+        return
+    vm.at = definition_place(vm, callee) or vm.at
+    if isinstance(owner, Class):
+        if isinstance(callee, Descriptor) and callee.kind.endswith("method"):
+            callee = vm.attribute(owner, name)
+        else:
+            instance = assumed_instance(vm, owner, trusts_defaults=trusts_defaults)
+            if name == "__init__":
+                return
+            callee = Method(callee, instance)
+    elif isinstance(callee, Class):
+        callee = assumed_instance(vm, callee, trusts_defaults=trusts_defaults)
+        if not (start.assumed and vm.find_attribute(callee, "__call__")):
+            return
+    if start.assumed:
+        vm.invoke(wrapper_applying(tuple(start.assumed.split())), callee)
+    elif callee not in vm.uncalled and not (isinstance(callee, Method) and callee.function in vm.uncalled):
+        vm.call(callee, assumed_call(vm, callee, trusts_defaults=trusts_defaults))
+    elif isinstance(callee, Method) and isinstance(callee.function, Builtin):
+        vm.uncalled[Builtin("bound", lambda vm, call: vm.call(callee, call), callee)] = vm.uncalled.pop(callee.function)
+
+
+def definition_place(vm: Machine, callee: Value) -> Place | None:
+    function, _ = signature(vm, callee)
+    return callee.code.at if isinstance(callee, Class) and callee.code else function and function.code.at
+
+
+def call_uncalled(vm: Machine, start: Start) -> None:
+    """Call each transformed function that was made but not called, the outermost first."""
+    called: set[Place] = set() if start.assumed else set(vm.log.sites)
+    vm.is_script, vm.steps_left = False, FUNCTION_STEPS
+    while vm.uncalled and vm.steps_left > 0:
+        function, site = next(reversed(vm.uncalled.items()))
+        if site not in called and site not in vm.log.sites:
+            called.add(site)
+            vm.at = site
+            for module in _modules_behind(function):
+                forget_modes(vm, module)
+            _attempt(vm, site.path, lambda: vm.call(function, assumed_call(vm, function)))  # noqa: B023 - called at once
+        vm.uncalled.pop(function, None)
+
+
+def _modules_behind(function: Value) -> list[Instance]:
+    """Return the modules that a function is sure to use. Their owner may change their mode before calling it."""
+    if isinstance(function, Builtin) and function.wrapped:
+        return _modules_behind(function.wrapped)
+    if isinstance(function, Method):
+        return _modules_behind(function.receiver)
+    if isinstance(function, Function):
+        return [each for each in function.closure.variables.values() if is_module(each)]
+    return [function] if is_module(function) else []

@@ -1,0 +1,68 @@
+"""Merges the results of many runs into one outcome."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from tlint.vocabulary.findings import Finding, Step
+
+from .request import Outcome
+from .results import Result
+from .starts import Start
+
+#: Of the faults of one kind that one line of the user's leads to in libraries, only the first few are reported.
+_MOST_PER_LINE = 3
+
+
+def merge(results: Mapping[Start, Result], files: Collection[str]) -> Outcome:
+    kept = _not_superseded(results)
+    ran = {(step.path, step.line) for result in kept for step in result.sites}
+    findings = [finding for result in kept for finding in result.findings]
+    unchecked = [step for result in kept for step in result.unchecked]
+    for result in kept:
+        if any((step.path, step.line) not in ran for step in result.presumed_sites):
+            unchecked += result.presumed_unchecked
+        findings += [each for each in result.presumed_findings if (each.trace[0].path, each.trace[0].line) not in ran]
+    everything = results.values()
+    sites = [step for result in everything for step in (*result.sites, *result.presumed_sites)]
+    return Outcome(
+        findings=tuple(
+            each for each in _distinct(findings) if any(step.path in files for step in (each.span, *each.trace))
+        ),
+        sites=_within(files, sites),
+        unchecked=_within(files, {(step.path, step.line): step for step in reversed(unchecked)}.values()),
+        unreadable=_within(files, (step for result in everything for step in result.unreadable)),
+        internal_errors=tuple(sorted({step for result in everything for step in result.internal_errors})),
+    )
+
+
+def _not_superseded(results: Mapping[Start, Result]) -> list[Result]:
+    """Drop a function's own run where a caller has since run all its sites, and so knows better."""
+    kept = []
+    run_by_callers: dict[str, set[Step]] = {}
+    for start, result in reversed(list(results.items())):
+        own_sites = {*result.sites, *result.presumed_sites}
+        if not (start.name and own_sites and own_sites <= run_by_callers.get(start.place, set())) or start.assumed:
+            kept.append(result)
+        for place in () if start.assumed else result.entered:
+            run_by_callers.setdefault(place, set()).update(result.sites)
+    return kept[::-1]
+
+
+def _within(files: Collection[str], steps: Iterable[Step]) -> tuple[Step, ...]:
+    return tuple(sorted({step for step in steps if step.path in files}))
+
+
+def _distinct(findings: Sequence[Finding]) -> list[Finding]:
+    """Keep one finding for each fault, with the worst effect."""
+    worst: dict[object, Finding] = {}
+    for finding in sorted(findings, key=lambda each: -each.effect.severity):
+        worst.setdefault((finding.code, finding.span, finding.trace[-1].path, finding.trace[-1].line), finding)
+    counts: Counter[object] = Counter()
+    result = []
+    for finding in worst.values():
+        counts[finding.code, finding.span] += 1
+        if counts[finding.code, finding.span] <= _MOST_PER_LINE:
+            result.append(finding)
+    return sorted(result, key=lambda each: (each.span, each.code, each.trace[-1]))

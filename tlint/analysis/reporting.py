@@ -1,0 +1,77 @@
+"""Turns the rules' verdicts into findings, each placed in the user's code and given its trace."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tlint.syntax.places import Place
+from tlint.values.flow import Link
+from tlint.vocabulary.findings import Finding, Step
+from tlint.vocabulary.transforms import transform_names
+
+if TYPE_CHECKING:
+    from tlint.interpreter.log import Judgement
+    from tlint.interpreter.machine import Machine
+
+#: A longer trace loses its middle.
+_LONGEST_TRACE = 40
+
+
+def findings_of(vm: Machine, judgements: Sequence[Judgement]) -> list[Finding]:
+    worst: dict[tuple[str, Place, Place], Judgement] = {}
+    for judgement in judgements:
+        sighting = judgement.sighting
+        places = [sighting.at, *(link.at for link in reversed(_links(sighting.trace)))]
+        own = next(filter(vm.is_own, places), None)
+        if own and not sighting.withdrawn:
+            key = judgement.rule.code, own, sighting.at
+            if key not in worst or judgement.verdict.effect.severity > worst[key].verdict.effect.severity:
+                worst[key] = judgement
+    return [_finding(vm, judgement, own) for (_, own, _), judgement in worst.items()]
+
+
+def _links(link: Link | None) -> list[Link]:
+    links = []
+    while link:
+        links.append(link)
+        link = link.parent
+    return links[::-1]
+
+
+def _finding(vm: Machine, judgement: Judgement, own: Place) -> Finding:
+    verdict, event = judgement.verdict, judgement.event
+    in_library = own is not judgement.sighting.at
+    return Finding(
+        code=judgement.rule.code,
+        name=judgement.rule.name,
+        effect=verdict.effect,
+        span=own.span,
+        message=verdict.message,
+        help=verdict.workaround or verdict.help if in_library else verdict.help,
+        transforms=transform_names(event.stack),
+        trace=_trace(vm, judgement, own),
+        fix=None if in_library else verdict.fix,
+        needs_gpu=verdict.needs_gpu,
+    )
+
+
+def _trace(vm: Machine, judgement: Judgement, own: Place) -> tuple[Step, ...]:
+    sighting, links = judgement.sighting, _links(judgement.sighting.trace)
+    first = next((n for n, link in enumerate(links) if link.layer or link.at is own), len(links))
+    if judgement.backward:
+        shared = set(_links(judgement.backward))
+        links = [judgement.backward, *(link for link in links if link not in shared or link.at is own)]
+    else:
+        links = links[first:]
+    notes = [(link.at, link.note) for link in links]
+    if len(notes) > _LONGEST_TRACE:
+        notes = notes[: _LONGEST_TRACE // 2] + notes[-_LONGEST_TRACE // 2 :]
+    if judgement.origin and vm.is_own(judgement.origin[0]):
+        notes.append(judgement.origin)
+    steps: list[Step] = []
+    for at, note in notes:
+        step = Step(at.path, at.span.line, note)
+        if not steps or (steps[-1].path, steps[-1].line) != (step.path, step.line):
+            steps.append(step)
+    return (*steps, Step(sighting.at.path, sighting.at.span.line, f"`{judgement.event.op}` runs here"))

@@ -1,0 +1,28 @@
+"""What one run of the interpreter found, as plain data that the cache can hold."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from tlint.vocabulary.findings import Finding, Step
+
+
+@dataclass
+class Result:
+    findings: list[Finding] = field(default_factory=list)
+    #: Those of transformed functions that nothing called, so that their arguments were assumed.
+    presumed_findings: list[Finding] = field(default_factory=list)
+    #: The sites that the code itself ran.
+    sites: list[Step] = field(default_factory=list)
+    presumed_sites: list[Step] = field(default_factory=list)
+    unchecked: list[Step] = field(default_factory=list)
+    presumed_unchecked: list[Step] = field(default_factory=list)
+    unreadable: list[Step] = field(default_factory=list)
+    internal_errors: list[Step] = field(default_factory=list)
+    #: The user's functions that were entered, as `path:line` of the definitions that hold them.
+    entered: list[str] = field(default_factory=list)
+    needs_callers: bool = False
+    #: What was at each path that the run looked at.
+    dependencies: dict[str, str] = field(default_factory=dict)
+    #: Which of those paths were the user's own.
+    own: list[str] = field(default_factory=list)

@@ -1,0 +1,54 @@
+"""Where a run of the interpreter begins: at the top of a script, or at a function that nothing is known to call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from tlint.syntax.ir import Entry
+
+
+class Start(NamedTuple):
+    path: str
+    #: The dotted name of a function, class or method. It is empty for the file as a script.
+    name: str = ""
+    #: Where that definition begins.
+    line: int = 1
+    #: The transforms that it is assumed to run under, outermost first and separated by spaces.
+    assumed: str = ""
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self.line}"
+
+
+def holders(entries: Sequence[Entry], lines: Iterable[int]) -> list[tuple[str, int]]:
+    """Return the definitions that hold these lines, with an empty name for the module's own code."""
+    found = []
+    for line in lines:
+        entry = next((each for each in entries if line in each.lines), None)
+        if entry and entry.kind in ("def", "class"):
+            inner, first = next(iter(holders(entry.members, [line])), ("", 0))
+            found.append((f"{entry.binds[0]}.{inner}", first) if inner else (entry.binds[0], entry.lines.start))
+        elif entry and entry.kind != "import":
+            found.append(("", 1))
+    return list(dict.fromkeys(found))
+
+
+def names_bound(entries: Sequence[Entry], lines: Iterable[int]) -> list[str]:
+    """Return the names that the module's own code binds on these lines."""
+    wanted = set(lines)
+    return [
+        name for each in entries if each.kind == "other" and not wanted.isdisjoint(each.lines) for name in each.binds
+    ]
+
+
+def matching(entries: Sequence[Entry], pattern: str) -> Iterator[tuple[str, int]]:
+    """Yield the definitions whose names fit a pattern of `--assume`. A wildcard passes over private ones."""
+    outer, _, inner = pattern.partition(".")
+    for entry in entries:
+        name = entry.binds[0] if entry.kind in ("def", "class") else ""
+        if name and fnmatchcase(name, outer) and (not name.startswith("_") or outer.startswith("_")):
+            members = ((f"{name}.{member}", line) for member, line in matching(entry.members, inner))
+            yield from members if inner else [(name, entry.lines.start)]

@@ -1,0 +1,136 @@
+"""Finds the starts in a project, by text searches and outlines whose answers are cached by content."""
+
+from __future__ import annotations
+
+import os
+import re
+import symtable
+import warnings
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any
+
+from tlint.program.modules import Finder, Program
+from tlint.sources.errors import SourceError
+from tlint.sources.limits import check_nesting
+from tlint.vocabulary.findings import Step
+
+from . import scan
+from .cache import Cache
+from .request import Request, Target
+from .starts import Start, holders, matching, names_bound
+
+#: A name that more files mention is too common to tell who calls it.
+_MOST_MENTIONS = 20
+#: Python calls these for the caller, who names only the class.
+_IMPLICIT = ("forward", "__call__", "__init__", "__post_init__")
+
+
+class Survey:
+    def __init__(self, program: Program, request: Request, cache: Cache) -> None:
+        self._program, self._request, self._cache = program, request, cache
+        self._packages = {os.path.dirname(path) for path in request.project_files if path.endswith("__init__.py")}
+
+    def _ask(self, path: str, question: str, answer: Callable[[str], Any]) -> Any:
+        return self._cache.about(path, question, partial(answer, path))
+
+    def unreadable(self, path: str) -> Step | None:
+        error = self._ask(path, "syntax", self.syntax_error)
+        return Step(path, *error) if error else None
+
+    def syntax_error(self, path: str) -> list[int | str]:
+        source = self._program.source(path)
+        try:
+            if not source.error:
+                check_nesting(source.text)
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore")
+                    symtable.symtable(source.text, path, "exec")  # The cheapest way to have Python parse it.
+        except SourceError as error:
+            source.error = error
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            _ = source.entries  # It may be only newer than this Python.
+        return [source.error.line, str(source.error)] if source.error else []
+
+    def _uses(self, path: str) -> list[list[Any]]:
+        """Return the definitions that may use a transform, and the module's names for transforms."""
+        source = self._program.source(path)
+        lines = scan.transform_lines(source.text, [each.name.rpartition(".")[2] for each in self._request.wrappers])
+        if not lines:
+            return []
+        aliases = [alias for module, _, alias in scan.imports(source.text) if alias and module.startswith("torch.func")]
+        found = holders(source.entries, lines)
+        return [[list(each) for each in found], names_bound(source.entries, lines) + aliases]
+
+    def first_starts(self) -> tuple[list[Start], list[Start], list[str]]:
+        """Return the scripts to run, the definitions that hold transforms, and other names for transforms."""
+        starts, aliases, users = [], [], []
+        for path in self._request.project_files:
+            if uses := self._ask(path, "uses", self._uses):
+                starts += [Start(path, name, line) for name, line in uses[0]]
+                aliases += uses[1]
+                users.append(path)
+        scripts = [Start(path) for path in self._scripts_reaching(users)] + [each for each in starts if not each.name]
+        return sorted(set(scripts)), [each for each in starts if each.name], aliases
+
+    def _in_package(self, path: str) -> bool:
+        return os.path.dirname(path) in self._packages
+
+    def _is_script(self, path: str) -> bool:
+        in_package = self._in_package(path) and not path.endswith("__main__.py")
+        question = f"script {in_package}"
+        return bool(
+            self._ask(path, question, lambda _: scan.runs_code(self._program.source(path).text, in_package=in_package))
+        )
+
+    def _scripts_reaching(self, users: list[str]) -> list[str]:
+        """Return the scripts that are among the files or import one, however indirectly. Modules go by last name."""
+        scripts = [path for path in self._request.project_files if self._is_script(path)] if users else []
+        if not scripts:
+            return []
+        importers: dict[str, list[str]] = {}
+        for path in self._request.project_files:
+            for word in self._ask(path, "imports", lambda path: scan.imported_words(self._program.source(path).text)):
+                importers.setdefault(word, []).append(path)
+        reached, pending = set(users), list(users)
+        while pending:
+            stem = os.path.splitext(pending.pop())[0].removesuffix(f"{os.sep}__init__")
+            found = [path for path in importers.pop(os.path.basename(stem), ()) if path not in reached]
+            reached.update(found)
+            pending += found
+        return [path for path in scripts if path in reached]
+
+    def callers(self, dotted: str) -> list[Start]:
+        """Return the definitions that mention a function, a class or a method."""
+        owner, _, name = dotted.rpartition(".")
+        name = owner.rpartition(".")[2] if owner and name in _IMPLICIT else name
+        needle = name.encode()
+        paths = [path for path in self._request.project_files if needle in self._content(path)]
+        if len(paths) > _MOST_MENTIONS:
+            return []
+        found = [(path, self._ask(path, f"mentions {name}", partial(self._mentions, name))) for path in paths]
+        return [Start(path, holder, line) for path, holding in found for holder, line in holding]
+
+    def _content(self, path: str) -> bytes:
+        try:
+            return self._program.files.content(path)
+        except SourceError:
+            return b""
+
+    def _mentions(self, name: str, path: str) -> list[list[Any]]:
+        source = self._program.source(path)
+        code = re.sub(r"(?m)^[ \t]*(?:from|import) .*", "", scan.code_of(source.text))
+        lines = scan.lines_matching(
+            re.compile(rf"{re.escape(name)}\b(?<!\w{re.escape(name)})(?<!def {name})(?<!class {name})"), code
+        )
+        return [list(each) for each in holders(source.entries, lines)] if lines else []
+
+    def assumed(self, target: Target) -> Iterator[Start]:
+        for path in self._request.project_files:
+            stem = os.path.splitext(path)[0].removesuffix(f"{os.sep}__init__")
+            names = {Finder(self._program, path).module_name(path)}
+            names |= {os.path.relpath(stem, root).replace(os.sep, ".") for root in self._request.roots}
+            if any(fnmatchcase(name, target.module) for name in names):
+                for name, line in matching(self._program.source(path).entries, target.name):
+                    yield Start(path, name, line, " ".join(target.transforms))

@@ -1,0 +1,175 @@
+"""Reads and writes attributes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tlint.python_model import records
+from tlint.python_model.registry import MODELS, external
+from tlint.python_model.scalars import scalar_attribute
+from tlint.torch_model import presumed, tensor_attributes
+from tlint.torch_model.declared import wrapper_applying
+from tlint.values.kinds import (
+    NONE,
+    Builtin,
+    Class,
+    Const,
+    Descriptor,
+    Dict,
+    External,
+    Function,
+    Instance,
+    Method,
+    Module,
+    Plain,
+    Seq,
+    Slice,
+    Super,
+    Union,
+    Unknown,
+    Value,
+    is_none,
+)
+from tlint.values.signals import Raised
+from tlint.values.tensors import Tensor
+
+from . import classes, imports
+
+if TYPE_CHECKING:
+    from .machine import Machine
+
+
+def attribute(vm: Machine, owner: Value, name: str) -> Value:
+    return find_attribute(vm, owner, name) or Unknown(f"`.{name}`", from_caller=not vm.is_script)
+
+
+def find_attribute(vm: Machine, owner: Value, name: str) -> Value | None:
+    """Return `None` when the attribute is sure to be missing."""
+    if isinstance(owner, Instance):
+        return _of_instance(vm, owner, name)
+    if isinstance(owner, Tensor):
+        if owner.cls and owner.attributes is not None and (found := _defined(vm, owner, owner.cls, name)):
+            return found
+        return tensor_attributes.read(vm, owner, name)
+    if isinstance(owner, External):
+        transforms = vm.declared_wrapper(owner.name, name)
+        return wrapper_applying(transforms) if transforms else external(f"{owner.name}.{name}")
+    if isinstance(owner, Module):
+        return imports.module_attribute(vm, owner, name)
+    if isinstance(owner, Unknown):
+        return presumed.attribute_of_unknown(vm, owner, name)
+    if isinstance(owner, Union):
+        found_all = [find_attribute(vm, each, name) for each in owner.options if not is_none(each)]
+        return vm.join(filter(None, found_all)) if any(found_all) else None
+    if isinstance(owner, Seq | Dict):
+        model = f"builtins.{'dict' if isinstance(owner, Dict) else 'list'}.{name}"
+        return Method(External(model), owner) if model in MODELS else None
+    if isinstance(owner, Const | Plain):
+        return scalar_attribute(vm, owner, name)
+    if isinstance(owner, Class):
+        return _of_class(vm, owner, name)
+    if isinstance(owner, Super):
+        return _of_super(vm, owner, name)
+    if isinstance(owner, Slice) and name in ("start", "stop", "step"):
+        return owner.bounds[("start", "stop", "step").index(name)]
+    return _of_callable(vm, owner, name)
+
+
+def _defined(vm: Machine, owner: Instance | Tensor, cls: Class, name: str) -> Value | None:
+    own = owner.attributes.get(name) if owner.attributes is not None else None
+    if own:
+        return own
+    found = vm.member(cls, name)
+    if isinstance(found, External):
+        return vm.member(cls, name, owner)
+    if found is None:
+        return cls if name == "__class__" else None
+    value = classes.bind(vm, found, owner, cls)
+    if isinstance(found, Descriptor) and found.kind == "cached_property" and owner.attributes is not None:
+        vm.write(owner.attributes, name, value)
+    return value
+
+
+def _of_instance(vm: Machine, owner: Instance, name: str) -> Value | None:
+    if found := records.tuple_field(owner, name) or _defined(vm, owner, owner.cls, name):
+        return found
+    if name == "__dict__":
+        return Dict(owner.attributes)
+    if owner.payload and (found := find_attribute(vm, owner.payload, name)):
+        return found
+    if fallback := vm.member(owner.cls, "__getattr__", owner):
+        try:
+            return vm.invoke(fallback, Const(name))
+        except Raised:
+            return None
+    return Unknown(f"`{owner.cls.name}.{name}`") if owner.cls.is_open else None
+
+
+def _of_class(vm: Machine, owner: Class, name: str) -> Value | None:
+    if name in ("__name__", "__qualname__"):
+        return Const(owner.name.rpartition(".")[2])
+    if name == "__match_args__":
+        return vm.seq("tuple", map(Const, records.field_names(owner)))
+    found = vm.member(owner, name, owner)
+    if found and "enum.Enum" in owner.ancestry:
+        return records.enum_attribute(vm, owner, name, found)
+    return found or (Unknown(f"`{owner.name}.{name}`") if owner.is_open or name.startswith("__") else None)
+
+
+def _of_super(vm: Machine, owner: Super, name: str) -> Value | None:
+    receiver = owner.receiver
+    cls = receiver.cls if isinstance(receiver, Instance | Tensor) else receiver
+    if not isinstance(cls, Class):
+        return Unknown(f"`super().{name}`")
+    if found := vm.member(cls, name, None if name == "__new__" else receiver, owner.after):
+        return found.function if isinstance(found, Descriptor) and name == "__new__" else found
+    if isinstance(receiver, Tensor) and name != "__init__":
+        return tensor_attributes.read(vm, receiver, name)
+    if isinstance(receiver, Instance) and receiver.payload and (found := find_attribute(vm, receiver.payload, name)):
+        return found
+    if (model := f"builtins.object.{name}") in MODELS:
+        return External(model) if name == "__new__" else Method(External(model), receiver)
+    return Unknown(f"`super().{name}`")
+
+
+def _of_callable(vm: Machine, owner: Value, name: str) -> Value | None:
+    if name == "__call__":
+        return owner
+    if isinstance(owner, Function):
+        if name in ("__name__", "__qualname__"):
+            return Const(owner.code.name)
+        return owner.attributes.get(name) or (Unknown(f"`.{name}`") if name.startswith("__") else None)
+    if isinstance(owner, Method):
+        return {"__self__": owner.receiver, "__func__": owner.function}.get(name) or find_attribute(
+            vm, owner.function, name
+        )
+    if isinstance(owner, Builtin) and owner.wrapped:
+        if name in ("func", "__wrapped__", "_orig_mod"):
+            return owner.wrapped
+        return find_attribute(vm, owner.wrapped, name)
+    if isinstance(owner, Descriptor) and name == "setter":
+        return Builtin("setter", lambda vm, call: Descriptor(owner.kind, owner.function, call.at(0)))
+    if isinstance(owner, Descriptor) and name == "deleter":
+        return Builtin("deleter", lambda vm, call: owner)
+    return Unknown(f"`.{name}`")
+
+
+def set_attribute(vm: Machine, owner: Value, name: str, value: Value) -> None:
+    if isinstance(owner, Instance | Tensor) and owner.cls and owner.cls.members:
+        found = vm.member(owner.cls, name)
+        if isinstance(found, Descriptor) and found.setter:
+            vm.invoke(found.setter, owner, value)
+            return
+    if isinstance(owner, Union):
+        vm.each(owner.options, lambda each: set_attribute(vm, each, name, value) or NONE)
+    elif isinstance(owner, Tensor):
+        tensor_attributes.write(vm, owner, name, value)
+    elif isinstance(owner, Instance | Function):
+        vm.write(owner.attributes, name, value)
+    elif isinstance(owner, Class | Module):
+        namespace = owner.members if isinstance(owner, Class) else imports.open_module(vm, owner)
+        if namespace:
+            namespace.lookup(name)  # Its first value must not arrive later.
+            vm.write(namespace.frame.variables, name, value)
+    elif isinstance(owner, Builtin) and owner.wrapped:
+        set_attribute(vm, owner.wrapped, name, value)

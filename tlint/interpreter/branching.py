@@ -1,0 +1,113 @@
+"""Runs both ways of a branch that the source does not decide, and joins what they leave."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from enum import Enum
+from typing import TYPE_CHECKING
+
+from tlint.values.flow import Sighting
+from tlint.values.heap import Changes, Store
+from tlint.values.join import join
+from tlint.values.kinds import Deferred, Value
+from tlint.values.signals import Exit, Raised
+
+if TYPE_CHECKING:
+    from .machine import Machine
+
+
+class Doubt(Enum):
+    """Whose faults go unreported on a way that may never be taken."""
+
+    #: Both ways are real, or the user wrote the branch and is told about either.
+    NOBODY = 0
+    #: A library serves many callers, and this one may not take that way.
+    LIBRARY = 1
+    #: The way depends on a module's mode, which a caller may have set.
+    EVERYONE = 2
+
+
+def either(vm: Machine, first: Callable[[], Value], second: Callable[[], Value], doubt: Doubt = Doubt.NOBODY) -> Value:
+    """Return the joined result. A way that leaves early is put by in the frame, and the other goes on."""
+    branch, ways, at = vm.tick(), vm.ways, vm.at
+    survivors: list[tuple[Value, Changes, bool, list[Sighting]]] = []
+    for way, run in ((True, first), (False, second)):
+        mark, seen = vm.heap.begin(), len(vm.log.sightings)
+        vm.ways, vm.at = (*ways, (branch, way)), at
+        try:
+            result: Value | None = run()
+        except Raised:
+            result = None
+        finally:
+            changes = vm.heap.roll_back(mark)
+            vm.ways, vm.at = ways, at
+        if result:
+            survivors.append((result, changes, way, vm.log.sightings[seen:] if doubt.value else []))
+        elif doubt.value:
+            withdraw(vm, vm.log.sightings[seen:], doubt is Doubt.EVERYONE)
+    if not survivors:
+        raise Raised
+    if len(survivors) == 1:
+        apply(vm, survivors[0][1])
+        return survivors[0][0]
+    survivors.sort(key=lambda survivor: _reach(survivor[0]))
+    (staying, kept, way, sightings), (leaving, left, _, others) = survivors
+    on_both = {each.at for each in sightings} & {each.at for each in others}
+    withdraw(vm, [each for each in sightings + others if each.at not in on_both], doubt is Doubt.EVERYONE)
+    if isinstance(leaving, Exit) and _reach(staying) < _reach(leaving):
+        apply(vm, kept)
+        vm.frame.departed.append((leaving, left))
+        vm.ways = (*ways, (branch, way))
+        if doubt.value and leaving.kind == "return" and not vm.frame.doubt:
+            vm.frame.doubt = len(vm.log.sightings), doubt is Doubt.EVERYONE
+        return staying
+    for slot, (store, _) in {**kept, **left}.items():
+        old = store, store.get(slot[1])
+        _write_joined(vm, store, slot[1], kept.get(slot, old)[1], left.get(slot, old)[1])
+    if isinstance(staying, Exit) and isinstance(leaving, Exit):
+        return Exit(staying.kind, join(vm.heap, staying.value, leaving.value))
+    return join(vm.heap, staying, leaving)
+
+
+def each(vm: Machine, values: Sequence[Value], action: Callable[[Value], Value]) -> Value:
+    """Act on each option of a union, as the ways of a branch."""
+    if len(values) == 1:
+        return action(values[0])
+    return either(vm, lambda: action(values[0]), lambda: each(vm, values[1:], action), doubt_here(vm))
+
+
+def doubt_here(vm: Machine) -> Doubt:
+    return Doubt.NOBODY if vm.is_own(vm.at) else Doubt.LIBRARY
+
+
+def withdraw(vm: Machine, sightings: Sequence[Sighting], own_too: bool) -> None:
+    for sighting in sightings:
+        if own_too or not vm.is_own(sighting.at):
+            sighting.withdrawn = True
+
+
+def apply(vm: Machine, changes: Changes) -> None:
+    for (_, key), (store, value) in changes.items():
+        vm.heap.write(store, key, value)
+
+
+def rejoin(vm: Machine, kind: str, since: int = 0) -> list[Value]:
+    """Merge the ways that left by `kind` into the present state, and return their values."""
+    departed = vm.frame.departed
+    returning = [way for way in departed[since:] if way[0].kind == kind]
+    if returning:
+        departed[since:] = [way for way in departed[since:] if way[0].kind != kind]
+    for _, changes in returning:
+        for (_, key), (store, value) in changes.items():
+            if kind != "return" or store is not vm.frame.variables:
+                _write_joined(vm, store, key, store.get(key), value)
+    return [way.value for way, _ in returning]
+
+
+def _write_joined(vm: Machine, store: Store, key: Hashable, first: Value | None, second: Value | None) -> None:
+    values = [value.resolve() if isinstance(value, Deferred) else value for value in (first, second) if value]
+    vm.heap.write(store, key, vm.join(values) if values else None)
+
+
+def _reach(result: Value) -> int:
+    return ("continue", "break", "return").index(result.kind) + 1 if isinstance(result, Exit) else 0

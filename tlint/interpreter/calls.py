@@ -1,0 +1,203 @@
+"""Calls: binds arguments, enters functions, and bounds the work by summaries."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from tlint.python_model.numeric import call_numpy_object
+from tlint.python_model.registry import find_model
+from tlint.sources.errors import SourceError
+from tlint.torch_model.opaque import call_unknown
+from tlint.torch_model.presumed import heed_annotation
+from tlint.values.flow import Link, Node
+from tlint.values.kinds import (
+    NONE,
+    REST,
+    Builtin,
+    Call,
+    Class,
+    Const,
+    Descriptor,
+    Dict,
+    External,
+    Function,
+    Instance,
+    Manager,
+    Method,
+    Plain,
+    Seq,
+    Union,
+    Unknown,
+    Value,
+    is_none,
+)
+from tlint.values.signals import Exit, OutOfSteps, Raised
+from tlint.values.tensors import Tensor
+from tlint.values.trees import node_of
+
+from . import classes, loops
+from .branching import rejoin, withdraw
+from .frames import Frame
+from .imports import is_missing
+
+if TYPE_CHECKING:
+    from .machine import Machine
+
+#: A function is entered this often in one context; after that its last result stands for it.
+_RUNS_BEFORE_SUMMARY = 16
+#: How deep a function may call itself with arguments that differ.
+_DEEPEST_RECURSION = 8
+
+
+class Summaries:
+    def __init__(self) -> None:
+        self.runs: Counter[Hashable] = Counter()
+        self.results: dict[Hashable, Value] = {}
+
+
+def call(vm: Machine, callee: Value, arguments: Call) -> Value:
+    if isinstance(callee, Method):
+        return call(vm, callee.function, arguments.with_positional([callee.receiver, *arguments.positional]))
+    if isinstance(callee, Function):
+        return call_function(vm, callee, arguments)
+    if isinstance(callee, External):
+        if model := find_model(callee.name):
+            return model(vm, replace(arguments, name=callee.name))
+        return call_unknown(vm, Unknown(f"`{callee.name}`"), arguments, is_listed=is_missing(callee.name))
+    if isinstance(callee, Builtin):
+        return callee.run(vm, arguments)
+    if isinstance(callee, Class):
+        if callee.members or callee.fields:
+            return classes.instantiate(vm, callee, arguments)
+        return call(vm, External(callee.name), arguments)
+    if isinstance(callee, Plain) and callee.kind in ("array", "generator"):
+        return call_numpy_object(vm, callee, arguments)
+    if isinstance(callee, Instance) and (method := vm.member(callee.cls, "__call__", callee)):
+        return call(vm, method, arguments)
+    if isinstance(callee, Union):
+        return vm.each([each for each in callee.options if not is_none(each)], lambda each: call(vm, each, arguments))
+    if isinstance(callee, Descriptor):
+        return call(vm, callee.function, arguments)
+    if isinstance(callee, Manager):
+        return _decorated(callee, arguments.at(0))
+    return call_unknown(vm, callee if isinstance(callee, Unknown) else Unknown("a value that is called"), arguments)
+
+
+def _decorated(manager: Manager, function: Value) -> Value:
+    def run(vm: Machine, arguments: Call) -> Value:
+        results: list[Value] = []
+        manager.around(vm, lambda entered: results.append(call(vm, function, arguments)))
+        return results[0] if results else call(vm, function, arguments)
+
+    return Builtin("decorated", run, function)
+
+
+def call_function(
+    vm: Machine, function: Function, arguments: Call, on_yield: Callable[[Value], None] | None = None
+) -> Value:
+    code = function.code
+    frame = Frame(vm.new_store(), function.closure, code=code, receiver=arguments.get(0))
+    _bind(vm, function, arguments, frame)
+    context = (function, vm.stack, vm.grad_enabled, *(_signature(value) for value in frame.variables.values()))
+    if (
+        vm.active[context]
+        or vm.active[code, _signature(frame.receiver or NONE, identity_only=True)] >= _DEEPEST_RECURSION
+    ):
+        return Unknown(f"the result of the recursive `{code.name}`", node_of(*arguments.values))
+    vm.summaries.runs[context] += 1
+    if vm.summaries.runs[context] > _RUNS_BEFORE_SUMMARY and context in vm.summaries.results and not on_yield:
+        return _like(vm, vm.summaries.results[context], node_of(*arguments.values))
+    produced = loops.collect_yields(vm, frame) if code.is_generator and not on_yield else None
+    frame.on_yield = on_yield or frame.on_yield
+    keys = (context, (code, _signature(frame.receiver or NONE, identity_only=True)))
+    vm.active.update(keys)
+    try:
+        result = _enter(vm, frame)
+    finally:
+        vm.active.subtract(keys)
+    result = produced or result
+    if vm.summaries.runs[context] == _RUNS_BEFORE_SUMMARY:
+        vm.summaries.results[context] = result
+    return result
+
+
+def _enter(vm: Machine, frame: Frame) -> Value:
+    code = frame.code
+    assert code
+    caller, at, statement, trace, ways = vm.frame, vm.at, vm.statement, vm.trace, vm.ways
+    vm.frame, vm.trace = frame, Link(trace, at, f"calls `{code.name}`" if code.name != "lambda" else "calls a lambda")
+    vm.log.entered.add(code)
+    try:
+        vm.step()
+        try:
+            ending = vm.run(code.body)
+            results = [ending.value if isinstance(ending, Exit) else NONE]
+        except Raised:
+            results = []
+        results += rejoin(vm, "return") if frame.departed else ()
+        for finish in reversed(frame.on_return):
+            finish()
+        if frame.doubt:
+            withdraw(vm, vm.log.sightings[frame.doubt[0] :], frame.doubt[1])
+        if not results:
+            raise Raised
+        return results[0] if len(results) == 1 else vm.join(results)
+    except (Raised, OutOfSteps, SourceError):
+        raise
+    except Exception as error:
+        vm.fault(code.at.path, code.at.span.line, error)
+        return Unknown(f"the result of `{code.name}`")
+    finally:
+        vm.frame, vm.at, vm.statement, vm.trace, vm.ways = caller, at, statement, trace, ways
+
+
+def _bind(vm: Machine, function: Function, arguments: Call, frame: Frame) -> None:
+    positional, keywords, taken = arguments.positional, dict(arguments.keywords), 0
+    for parameter in function.code.parameters:
+        name = parameter.name
+        value: Value | None
+        if parameter.kind == "*":
+            value = vm.seq("tuple", positional[taken:], arguments.more)
+        elif parameter.kind == "**":
+            value = vm.mapping({**keywords, REST: arguments.more_keywords} if arguments.more_keywords else keywords)
+        elif parameter.kind == "positional" and taken < len(positional):
+            value, taken = positional[taken], taken + 1
+        else:
+            value = keywords.pop(name, None)
+            spread = (arguments.more if parameter.kind == "positional" else None) or arguments.more_keywords
+            if value is None and name in function.defaults:
+                # Unknown further arguments may or may not reach it.
+                value = Unknown(f"`{name}`") if spread and not isinstance(spread, Unknown) else function.defaults[name]
+            value = value or spread or Unknown(f"`{name}`")
+        if isinstance(value, Tensor) and value.presumed and parameter.annotation:
+            heed_annotation(value, parameter.annotation)
+        frame.variables[name] = value
+
+
+def _signature(value: Value, *, identity_only: bool = False) -> Hashable:
+    """Return what tells one calling context from another."""
+    if identity_only:
+        return value if isinstance(value, Instance) else None
+    if isinstance(value, Tensor):
+        return value.carried, value.shape, value.dtype, value.state.stack, value.received
+    if isinstance(value, Const):
+        return repr(value.value)
+    if isinstance(value, Plain | Unknown):
+        return type(value), value.carried
+    if isinstance(value, Seq) and value.kind == "tuple":
+        return tuple(each if isinstance(each, Seq) else _signature(each) for each in value.items.all)
+    if isinstance(value, Dict) and not value.state:
+        return None
+    return value.name if isinstance(value, External) else value
+
+
+def _like(vm: Machine, result: Value, node: Node | None) -> Value:
+    def fresh(leaf: Value) -> Value:
+        if isinstance(leaf, Tensor):
+            return Tensor(vm.new_store(), [], leaf.carried, node, leaf.shape, leaf.dtype, leaf.certain)
+        return leaf
+
+    return vm.map_leaves(result, fresh)

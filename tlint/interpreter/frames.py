@@ -1,0 +1,150 @@
+"""Scopes. A module's or a class's statements run only when a name that they bind is first read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from tlint.program.modules import Source
+from tlint.syntax import ir
+from tlint.values.heap import Changes, Store
+from tlint.values.kinds import REST, Class, Deferred, Dict, Instance, Seq, Unknown, Value
+from tlint.values.signals import Exit, Raised
+
+if TYPE_CHECKING:
+    from .machine import Machine
+
+
+@dataclass(slots=True, eq=False)
+class Frame:
+    variables: Store
+    parent: Frame | None
+    #: Set for a module or a class.
+    namespace: Namespace | None = None
+    cls: Class | None = None
+    code: ir.Function | None = None
+    #: A method's first argument, for `super()`.
+    receiver: Value | None = None
+    #: Ways that have left early, until the function or the loop ends.
+    departed: list[tuple[Exit, Changes]] = field(default_factory=list)
+    #: From which sighting on the code runs only if an undecided way did not leave, and whether that is the user's too.
+    doubt: tuple[int, bool] | None = None
+    on_yield: Callable[[Value], None] | None = None
+    on_return: tuple[Callable[[], None], ...] = ()
+
+    @property
+    def module(self) -> Namespace:
+        frame = self
+        while frame.parent:
+            frame = frame.parent
+        assert frame.namespace
+        return frame.namespace
+
+    def lookup(self, name: str) -> Value | None:
+        frame: Frame | None = self
+        while frame:
+            if frame is self or not frame.cls:  # Methods do not see their class's names.
+                value = frame.namespace.lookup(name) if frame.namespace else frame.variables.get(name)
+                if value:
+                    return value
+            frame = frame.parent
+        return None
+
+    def home_of(self, name: str) -> Store:
+        """Return where an assignment to `name` goes."""
+        declared = self.code.outer_names.get(name) if self.code else None
+        if declared == "global":
+            self.module.lookup(name)  # Its first value must not arrive later.
+            return self.module.frame.variables
+        frame = self.parent if declared else None
+        while frame and name not in frame.variables:
+            frame = frame.parent
+        return (frame or self).variables
+
+
+class Namespace:
+    def __init__(self, vm: Machine, source: Source, parent: Frame | None, entries: Sequence[ir.Entry]) -> None:
+        self._vm = vm
+        self.source = source
+        self.entries = entries
+        self.frame = Frame(vm.new_store(), parent, self)
+        self.star_imports: list[Value] = []
+        self._binders: dict[str, list[ir.Entry]] = {}
+        for entry in entries:
+            for name in entry.binds:
+                self._binders.setdefault(name, []).append(entry)
+        self._started: set[ir.Entry] = set()
+        self._searching: set[str] = set()
+        self.runs_in_order = False
+
+    def may_hold(self, name: str) -> bool:
+        return name in self._binders or "*" in self._binders or name in self.frame.variables
+
+    def lookup(self, name: str) -> Value | None:
+        variables = self.frame.variables
+        if not self.runs_in_order and name in self._binders:
+            self._force(name)
+        value = variables.get(name)
+        if isinstance(value, Deferred):
+            variables[name] = Unknown(f"`{name}`, which is imported in a circle")
+            value = variables[name] = value.resolve()
+        if value is None and ("*" in self._binders or self.star_imports):
+            return self._from_star_imports(name)
+        return value
+
+    def run_in_order(self) -> None:
+        self.runs_in_order = True
+        for entry in self.entries:
+            self.run(entry)
+
+    def run(self, entry: ir.Entry) -> None:
+        if entry in self._started:
+            return
+        self._started.add(entry)
+        vm = self._vm
+        # We go on after a statement that seems to raise, since we may have misjudged it.
+        with vm.isolated(self.frame), vm.guarded(self.source.path, entry.lines.start), suppress(Raised):
+            vm.run(entry.statements)
+
+    def _force(self, name: str) -> None:
+        entries = self._binders.pop(name)
+        # Overloads and redefinitions leave only the last `def`, unless it builds on the others.
+        last = entries[-1]
+        for entry in [last] if last.kind in ("def", "class") and name not in last.acts_on else entries:
+            self.run(entry)
+        value = self.frame.variables.get(name)
+        if isinstance(value, Dict | Seq | Instance | Class) and not self.frame.cls:
+            if isinstance(value, Dict) and not value.state:
+                value.state[REST] = Unknown(f"an entry of `{name}`")  # Other modules may fill it.
+            self._run_changes_to(name)
+
+    def _run_changes_to(self, name: str) -> None:
+        """Run `table[key] = value` and `model.eval()`, and the decorators that fill a registry."""
+        actors = {actor for entry in self.entries for actor in entry.acts_on}
+        mention = re.compile(rf"\b{re.escape(name)}\b")
+        changers = {name} | {
+            entry.binds[0]
+            for entry in self.entries
+            if entry.kind == "def" and entry.binds[0] in actors and mention.search(self.source.text_of(entry))
+        }
+        for entry in self.entries:
+            if not changers.isdisjoint(entry.acts_on) and "__main__" not in self.source.lines[entry.lines.start - 1]:
+                self.run(entry)
+
+    def _from_star_imports(self, name: str) -> Value | None:
+        if name in self._searching or name.startswith("__"):
+            return None
+        self._searching.add(name)
+        try:
+            for entry in () if self.runs_in_order else self._binders.get("*", ()):
+                self.run(entry)
+            for module in reversed(self.star_imports):
+                if value := self._vm.exported(module, name):
+                    self.frame.variables[name] = value
+                    return value
+            return None
+        finally:
+            self._searching.discard(name)

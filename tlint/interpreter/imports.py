@@ -1,0 +1,146 @@
+"""Import statements and the attributes of modules."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import TYPE_CHECKING
+
+from tlint.program.modules import UNREAD_PACKAGES, Location
+from tlint.python_model.registry import external, is_modelled
+from tlint.syntax import ir
+from tlint.torch_model.declared import wrapper_applying
+from tlint.values.kinds import Const, Deferred, External, Module, Seq, Unknown, Value, as_str
+from tlint.values.signals import Raised
+
+from .frames import Namespace
+
+if TYPE_CHECKING:
+    from .machine import Machine
+
+
+def load(vm: Machine, name: str, location: Location) -> Module:
+    key = location.path or location.folders[0]
+    if key not in vm.modules:
+        module = vm.modules[key] = Module(name, location.path, location.folders)
+        if location.path in vm.finder.program.own and vm.eager_lines > 0:
+            vm.eager_lines -= len(vm.finder.source(key).lines)
+            if vm.eager_lines >= 0 and (namespace := open_module(vm, module)):
+                namespace.run_in_order()
+    return vm.modules[key]
+
+
+def open_module(vm: Machine, module: Module) -> Namespace | None:
+    """Index the module's file. That waits until one of its names is needed."""
+    if module.path and not module.namespace:
+        source = vm.finder.source(module.path)
+        with vm.setting(stack=()):
+            module.namespace = Namespace(vm, source, None, source.entries)
+        variables = module.namespace.frame.variables
+        variables.born = 0
+        variables.update({"__name__": Const(module.name), "__file__": Const(module.path)})
+        variables["__package__"] = Const(module.name if module.folders else module.name.rpartition(".")[0])
+    return module.namespace
+
+
+def module_at(vm: Machine, path: str) -> Module:
+    folders = (os.path.dirname(path),) if os.path.basename(path) == "__init__.py" else ()
+    return load(vm, vm.finder.module_name(path), Location(path, folders))
+
+
+def import_module(vm: Machine, dotted: str, level: int = 0) -> Value:
+    parts = dotted.split(".") if dotted else []
+    module: Value | None
+    if level:
+        folder = vm.frame.module.source.path
+        for _ in range(level):
+            folder = os.path.dirname(folder)
+        name = vm.finder.module_name(os.path.join(folder, "__init__.py"))
+        module = load(vm, name, vm.finder.package(folder))
+    elif parts and (location := vm.finder.top_level(parts[0])):
+        module = load(vm, parts.pop(0), location)
+    else:
+        return external(dotted)
+    for part in parts:
+        module = _submodule(vm, module, part) if isinstance(module, Module) else None
+    return module or External(f"{'.' * level}{dotted}")
+
+
+def _submodule(vm: Machine, package: Module, name: str) -> Module | None:
+    location = vm.finder.inside(package.folders, name)
+    return load(vm, f"{package.name}.{name}", location) if location else None
+
+
+def is_missing(name: str) -> bool:
+    """Say whether an `External` stands for a module that was not found."""
+    root = name.partition(".")[0]
+    return root not in UNREAD_PACKAGES and root not in sys.stdlib_module_names
+
+
+def run_import(vm: Machine, statement: ir.Import) -> None:
+    frame = vm.frame
+
+    def find_module() -> Value:
+        with vm.setting(frame=frame):
+            module = import_module(vm, statement.module, statement.level)
+            return import_module(vm, statement.alias) if statement.binds_root else module
+
+    def resolve() -> Value:
+        module = find_module()
+        if statement.member is None:
+            return module
+        if isinstance(module, Module) and module.namespace is frame.namespace:  # `from . import x` in a package
+            return _submodule(vm, module, statement.member) or Unknown(f"`{statement.member}`")
+        return vm.attribute(module, statement.member)
+
+    is_library = not vm.is_own(statement.at)
+    if vm.eager_lines > 0 and not is_library:
+        package = find_module()
+        if isinstance(package, Module) and statement.member and package.path in vm.finder.program.own:
+            _submodule(vm, package, statement.member)
+    elif is_library and not statement.level and statement.at.node:
+        # Libraries probe for optional packages. The user's own may just be absent from this environment.
+        root = statement.module.partition(".")[0]
+        if is_missing(root) and not vm.finder.top_level(root):
+            raise Raised
+    if statement.member == "*":
+        frame.module.star_imports.append(find_module())
+    else:
+        waits = frame.namespace is not None and not vm.ways
+        vm.write(frame.home_of(statement.alias), statement.alias, Deferred(resolve) if waits else resolve())
+
+
+def module_attribute(vm: Machine, module: Module, name: str) -> Value | None:
+    namespace = open_module(vm, module)
+    if namespace and (value := namespace.lookup(name)):
+        return value
+    if submodule := _submodule(vm, module, name):
+        return submodule
+    if namespace and not name.startswith("__") and (fallback := namespace.lookup("__getattr__")):
+        try:
+            return vm.invoke(fallback, Const(name))
+        except Raised:
+            return None
+    return None
+
+
+def exported(vm: Machine, module: Value, name: str) -> Value | None:
+    """Return what `from module import *` binds to the name."""
+    if isinstance(module, External):
+        member = external(f"{module.name}.{name}")
+        return member if not isinstance(member, External) or is_modelled(member.name) else None
+    if not isinstance(module, Module) or not module.path:
+        return None
+    text = vm.finder.source(module.path).text
+    namespace = open_module(vm, module) if name in text or "import *" in text else None
+    if not namespace or not namespace.may_hold(name):
+        return None
+    listed = namespace.lookup("__all__")
+    if isinstance(listed, Seq) and listed.items.rest is None:
+        return namespace.lookup(name) if name in map(as_str, listed.items.known) else None
+    return None if name.startswith("_") else namespace.lookup(name)
+
+
+def declared_wrapper(vm: Machine, namespace: Namespace, name: str) -> Value | None:
+    transforms = vm.declared_wrapper(vm.finder.module_name(namespace.source.path), name)
+    return wrapper_applying(transforms) if transforms else None

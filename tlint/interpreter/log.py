@@ -1,0 +1,49 @@
+"""What one run of the interpreter has seen."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from tlint.judging.rulebook import judge
+from tlint.syntax import ir
+from tlint.syntax.places import Place
+from tlint.values.flow import Link, Sighting
+from tlint.vocabulary.events import Event
+from tlint.vocabulary.findings import Effect, Step, Verdict
+from tlint.vocabulary.rule import Conditions, Rule
+
+
+@dataclass(slots=True, eq=False)
+class Judgement:
+    sighting: Sighting
+    event: Event
+    rule: Rule
+    verdict: Verdict
+    #: Under plain autograd: the backward pass that suffers.
+    backward: Link | None = None
+    #: A further step for the trace.
+    origin: tuple[Place, str] | None = None
+
+
+@dataclass(eq=False)
+class Log:
+    conditions: Conditions
+    sightings: list[Sighting] = field(default_factory=list)
+    judgements: list[Judgement] = field(default_factory=list)
+    #: The transform sites that ran, with their names.
+    sites: dict[Place, str] = field(default_factory=dict)
+    #: What could not be followed, by the user's line that led there.
+    unchecked: dict[Place, str] = field(default_factory=dict)
+    internal_errors: list[Step] = field(default_factory=list)
+    entered: set[ir.Function] = field(default_factory=set)
+    #: The sightings whose product reached a result.
+    flowed: set[Sighting] = field(default_factory=set)
+    #: Something that mattered was known only to the callers of the function where the run began.
+    needs_callers: bool = False
+
+    def judge(
+        self, sighting: Sighting, event: Event, backward: Link | None = None, origin: tuple[Place, str] | None = None
+    ) -> None:
+        for rule, verdict in judge(event, self.conditions):
+            if not (sighting.caught and verdict.effect is Effect.ERROR):
+                self.judgements.append(Judgement(sighting, event, rule, verdict, backward, origin or sighting.origin))

@@ -1,0 +1,122 @@
+"""Loops. A short one is unrolled; any other runs twice, which shows what one turn leaves to the next."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from tlint.python_model.sequences import append
+from tlint.syntax import ir
+from tlint.values.kinds import NONE, Items, Seq, Value
+from tlint.values.signals import Exit
+
+from . import targets
+from .branching import rejoin
+from .conditions import decide, follow
+from .frames import Frame
+
+if TYPE_CHECKING:
+    from .machine import Machine
+
+_MOST_TURNS = 256
+#: After this many steps a loop over numbers stops being unrolled; one over distinct objects gets twenty times as many.
+_UNROLLING_STEPS = 400
+#: Each second turn doubles the work, so only this many nested loops get one.
+_NESTED_SECOND_TURNS = 2
+
+
+def collect_yields(vm: Machine, frame: Frame) -> Seq:
+    """Return the sequence that will hold what the frame yields. A generator runs to its end at once."""
+    produced = vm.seq("iterator", ())
+    frame.on_yield = lambda value: append(vm, produced, value)
+    return produced
+
+
+def run_for(vm: Machine, loop: ir.For) -> Value:
+    source = vm.evaluate(loop.source)
+    vm.at = loop.source.at
+    items = vm.iterate(source)
+    departed, ways = len(vm.frame.departed), vm.ways
+
+    def turn(value: Value) -> Value:
+        targets.assign(vm, loop.target, value)
+        return _run_body(vm, loop.body)
+
+    is_uniform = not (isinstance(source, Seq) and source.kind in ("list", "tuple")) and _are_alike(items)
+    last_step = vm.steps_left - _UNROLLING_STEPS * (1 if is_uniform else 20)
+    result: Value = NONE
+    rest, turns = items.rest, 0
+    for turns, value in enumerate(items.known, 1):
+        if turns > _MOST_TURNS or (turns > 1 and vm.steps_left < last_step and turns < len(items.known)):
+            rest = vm.join(items.all[turns - 1 :])
+            break
+        if isinstance(result := turn(value), Exit):
+            break
+    if rest and not isinstance(result, Exit):
+        result = _run_open(vm, lambda: turn(rest), has_run=turns > 0, is_comprehension=not vm.frame.code)
+    return _finish(vm, result, loop.otherwise, departed, ways)
+
+
+def _are_alike(items: Items) -> bool:
+    return len({type(each) for each in items.known}) == 1 and not any(isinstance(each, Seq) for each in items.known[:1])
+
+
+def run_while(vm: Machine, loop: ir.While) -> Value:
+    departed, ways = len(vm.frame.departed), vm.ways
+    last_step = vm.steps_left - _UNROLLING_STEPS
+    result: Value = NONE
+
+    def turn() -> Value:
+        decision = decide(vm, loop.test, "while")
+        return follow(vm, decision, lambda: _run_body(vm, loop.body), lambda: NONE)
+
+    for turns in range(_MOST_TURNS):
+        decision = decide(vm, loop.test, "while")
+        if decision.fact is False:
+            break
+        result = follow(vm, decision, lambda: _run_body(vm, loop.body), lambda: NONE)
+        if isinstance(result, Exit):
+            break
+        may_have_left = len(vm.frame.departed) > departed
+        if decision.fact is None or may_have_left or vm.steps_left < last_step or turns == _MOST_TURNS - 1:
+            result = _run_open(vm, turn, has_run=True, is_comprehension=False)
+            break
+    return _finish(vm, result, loop.otherwise, departed, ways)
+
+
+def _run_body(vm: Machine, body: list[ir.Stmt]) -> Value:
+    departed, ways = len(vm.frame.departed), vm.ways
+    result = vm.run(body)
+    if rejoin(vm, "continue", departed):
+        vm.ways = ways
+        if isinstance(result, Exit) and result.kind != "continue":
+            vm.frame.departed.append((result, {}))
+        return NONE
+    return NONE if isinstance(result, Exit) and result.kind == "continue" else result
+
+
+def _run_open(vm: Machine, turn: Callable[[], Value], *, has_run: bool, is_comprehension: bool) -> Value:
+    """Run turns of unknown number. There is taken to be at least one, and the join with one more widens the state."""
+    is_comprehension = is_comprehension and not vm.frame.namespace
+    if not has_run and not is_comprehension:
+        if vm.open_loops >= _NESTED_SECOND_TURNS:
+            has_run = True
+        elif isinstance(result := turn(), Exit):
+            return result
+    with vm.setting(open_loops=vm.open_loops + 1):
+        return vm.either(turn, lambda: NONE)
+
+
+def _finish(
+    vm: Machine, result: Value, otherwise: list[ir.Stmt], departed: int, ways: tuple[tuple[int, bool], ...]
+) -> Value:
+    broke = isinstance(result, Exit) and result.kind == "break"
+    if not isinstance(result, Exit) and otherwise:
+        may_break = any(way.kind == "break" for way, _ in vm.frame.departed[departed:])
+        result = vm.either(lambda: vm.run(otherwise), lambda: NONE) if may_break else vm.run(otherwise)
+    if rejoin(vm, "break", departed):
+        vm.ways = ways
+        if isinstance(result, Exit) and not broke:
+            vm.frame.departed.append((result, {}))
+        return NONE
+    return NONE if broke else result

@@ -1,0 +1,202 @@
+"""The state of one run, and the operations that the models of Python and torch call back into."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from tlint.program.modules import Finder
+from tlint.python_model.registry import load_models
+from tlint.sources.errors import SourceError
+from tlint.syntax import ir
+from tlint.syntax.places import Place, Snippet
+from tlint.torch_model.leaks import note_store
+from tlint.values.flow import Link, Node, Sighting, Ways
+from tlint.values.heap import Heap, Store
+from tlint.values.join import join_all
+from tlint.values.kinds import (
+    ITEMS,
+    NO_LAYERS,
+    Builtin,
+    Call,
+    Class,
+    Dict,
+    Items,
+    Module,
+    Seq,
+    Unknown,
+    Value,
+)
+from tlint.values.signals import OutOfSteps, Raised
+from tlint.values.trees import map_leaves
+from tlint.vocabulary.events import Event
+from tlint.vocabulary.findings import Step
+from tlint.vocabulary.rule import Conditions
+from tlint.vocabulary.transforms import Layer, Stack
+
+from . import attributes, branching, calls, classes, conditions, expressions, imports, items, operators, statements
+from .frames import Frame
+from .log import Log
+
+
+class Machine:
+    evaluate = expressions.evaluate
+    run = statements.run
+    call = calls.call
+    attribute = attributes.attribute
+    find_attribute = attributes.find_attribute
+    set_attribute = attributes.set_attribute
+    binary = operators.binary
+    truth = conditions.truth
+    iterate = items.iterate
+    item = items.item
+    either = branching.either
+    each = branching.each
+    exported = imports.exported
+    import_module = imports.import_module
+    as_class = classes.as_class
+    member = classes.member
+    instantiate = classes.instantiate
+    call_function = calls.call_function
+    set_item = items.set_item
+
+    def __init__(self, finder: Finder, conditions: Conditions, steps: int) -> None:
+        load_models()
+        self.finder = finder
+        self.log = Log(conditions)
+        self.heap = Heap()
+        self.steps_left = steps
+        self.time = 0
+        self.at = Place(Snippet("", 1, ()))
+        self.statement: ir.Stmt | None = None
+        self.stack: Stack = ()
+        self.frame = Frame(self.new_store(), None)
+        self.trace: Link | None = None
+        #: A further step for the traces of events, such as where the running layer was built.
+        self.origin: tuple[Place, str] | None = None
+        self.ways: Ways = ()
+        self.grad_enabled = True
+        self.inference = False
+        #: A handler around the running code catches torch's errors.
+        self.catching = False
+        #: A module's `__init__` is running, so copies of weights are initialisation.
+        self.initialising = False
+        self.judges_misuse = True
+        self.open_loops = 0
+        #: The numbers, read from tensors, that branches have depended on. A tracer fixes those choices.
+        self.decided_by: list[Node] = []
+        #: The run began at the top of a script, so no caller can have changed the modes above.
+        self.is_script = False
+        self.modules: dict[str, Module] = {}
+        self.modelled_classes: dict[str, Class] = {}
+        #: How many more lines of the user's imported modules may run in order, as Python runs them.
+        self.eager_lines = 0
+        self.summaries = calls.Summaries()
+        self.active: Counter[Hashable] = Counter()
+        #: The transformed functions that nothing has called yet.
+        self.uncalled: dict[Builtin, Place] = {}
+        #: Given a function's or a class's module and name, the transforms that config declares it to apply.
+        self.declared_wrapper: Callable[[str, str], tuple[str, ...]] = lambda module, name: ()
+
+    def step(self) -> None:
+        self.steps_left -= 1
+        if self.steps_left < 0:
+            raise OutOfSteps
+
+    def tick(self) -> int:
+        self.time += 1
+        return self.time
+
+    def is_own(self, place: Place) -> bool:
+        return place.snippet.path in self.finder.program.own
+
+    def new_store(self) -> Store:
+        return self.heap.new_store(self.stack)
+
+    def write(self, store: Store, key: Hashable, value: Value, added: Value | None = None) -> None:
+        """Change a slot. `added` is what is new in it, when that is not the whole value."""
+        if self.stack and store.stack != self.stack:
+            note_store(self, store, added or value)
+        self.heap.write(store, key, value)
+
+    def seq(self, kind: str, content: Items | Iterable[Value], rest: Value | None = None) -> Seq:
+        state = self.new_store()
+        state[ITEMS] = content if isinstance(content, Items) else Items(tuple(content), rest)
+        return Seq(kind, state)
+
+    def pair(self, first: Value, second: Value) -> Seq:
+        return self.seq("tuple", (first, second))
+
+    def mapping(self, entries: Mapping[Any, Value]) -> Dict:
+        state = self.new_store()
+        state.update(entries)
+        return Dict(state)
+
+    def join(self, values: Iterable[Value]) -> Value:
+        return join_all(self.heap, values) or Unknown("an item of an empty container")
+
+    def map_leaves(self, value: Value, change: Callable[[Value], Value]) -> Value:
+        return map_leaves(self.heap, self.stack, value, change)
+
+    def invoke(self, callee: Value, *arguments: Value) -> Value:
+        return self.call(callee, Call(list(arguments)))
+
+    def emit(self, event: Event, concerns: frozenset[Layer] = NO_LAYERS) -> Sighting:
+        sighting = Sighting(event, self.at, self.trace, concerns, self.origin, self.catching)
+        self.log.sightings.append(sighting)
+        if event.stack:
+            self.log.judge(sighting, event)
+        return sighting
+
+    def unchecked(self, reason: str) -> None:
+        """List something that was not followed, on the user's last line that leads there."""
+        at, link = self.at, self.trace
+        while link and not self.is_own(at):
+            at, link = link.at, link.parent
+        if self.is_own(at):
+            self.log.unchecked.setdefault(at, reason)
+
+    @contextmanager
+    def setting(self, **changes: object) -> Iterator[None]:
+        state = vars(self)
+        before = {name: state[name] for name in changes}
+        state.update(changes)
+        try:
+            yield
+        finally:
+            state.update(before)
+
+    @contextmanager
+    def isolated(self, frame: Frame) -> Iterator[None]:
+        """Run a module's or a class's statement as it ran at import: outside every transform and branch."""
+        epoch = self.heap.epoch
+        self.heap.epoch = frame.variables.born
+        modes = {"grad_enabled": True, "inference": False, "catching": False, "initialising": False, "open_loops": 0}
+        if frame.namespace and frame.namespace.runs_in_order:
+            del modes["grad_enabled"]  # `set_grad_enabled(False)` lasts.
+        place = {"frame": frame, "at": self.at, "statement": None, "trace": None, "ways": ()}
+        try:
+            with self.setting(stack=frame.variables.stack, **place, **modes):
+                yield
+        finally:
+            self.heap.epoch = epoch
+
+    @contextmanager
+    def guarded(self, path: str, line: int) -> Iterator[None]:
+        """Let a statement that cannot be parsed, or a fault of ours in it, cost that statement alone."""
+        try:
+            yield
+        except (Raised, OutOfSteps):
+            raise
+        except SourceError as error:
+            self.finder.program.source(path).error = error
+        except Exception as error:
+            self.fault(path, line, error)
+
+    def fault(self, path: str, line: int, error: Exception) -> None:
+        if isinstance(error, RecursionError):
+            self.unchecked("the code is nested too deeply to follow")
+        else:
+            self.log.internal_errors.append(Step(path, line, f"{type(error).__name__}: {error}"))

@@ -1,0 +1,135 @@
+"""Arithmetic and comparison."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING
+
+from tlint.python_model.comparison import contains, equal, identical
+from tlint.python_model.dicts import update
+from tlint.python_model.sequences import combine
+from tlint.torch_model.operators import binary_operator, unary_operator
+from tlint.values.flow import flat
+from tlint.values.kinds import (
+    NO_LAYERS,
+    Class,
+    Const,
+    Dict,
+    External,
+    Instance,
+    Plain,
+    Seq,
+    Union,
+    Unknown,
+    Value,
+    from_fact,
+    is_none,
+    unwrapped,
+)
+from tlint.values.tensors import Tensor
+from tlint.values.trees import node_of
+
+if TYPE_CHECKING:
+    from .machine import Machine
+
+_MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_LARGEST_FOLDED = 10**6
+
+
+def binary(vm: Machine, op: str, left: Value, right: Value) -> Value:
+    if op in ("is", "is not", "in", "not in"):
+        fact = identical(left, right) if op.startswith("is") else contains(vm, right, left)
+        return from_fact(fact if fact is None or "not" not in op else not fact)
+    if isinstance(left, Const) and isinstance(right, Const):
+        return _fold(op, left.value, right.value)
+    if isinstance(left, Union):
+        return vm.join([binary(vm, op, each, right) for each in _usable(op, left)])
+    if isinstance(right, Union):
+        return vm.join([binary(vm, op, left, each) for each in _usable(op, right)])
+    for owner, other, name in ((left, right, op), (right, left, _MIRRORED.get(op, f"r{op}"))):
+        if method := overload(vm, owner, f"__{name}__"):
+            result = vm.invoke(method, other)
+            if not (isinstance(result, External) and result.name == "builtins.NotImplemented"):
+                return result
+    left, right = unwrapped(left), unwrapped(right)
+    if isinstance(left, Const) and isinstance(left.value, str) and op == "mod":
+        return vm.invoke(External("builtins.str.__mod__"), left, right)
+    if (isinstance(left, Tensor) or isinstance(right, Tensor)) and not (_is_foreign(left) or _is_foreign(right)):
+        return binary_operator(vm, op, left, right)
+    if op in ("eq", "ne") and not any(_computes(each) for each in (left, right)):
+        fact = equal(left, right)
+        return from_fact(fact if fact is None or op == "eq" else not fact)
+    if combined := combine(vm, op, left, right):
+        return combined
+    if op == "or" and isinstance(left, Dict):
+        merged = vm.mapping(left.state)
+        update(vm, merged, right)
+        return merged
+    if op == "or" and (isinstance(left, Class | External) or is_none(right)):
+        return vm.pair(left, right)  # A union of types, for `isinstance`.
+    return _opaque(op, left, right)
+
+
+def overload(vm: Machine, owner: Value, name: str) -> Value | None:
+    """Return the special method that the owner's own class defines."""
+    if isinstance(owner, Instance | Tensor) and owner.cls:
+        return vm.member(owner.cls, name, owner)
+    return None
+
+
+def unary(vm: Machine, op: str, operand: Value) -> Value:
+    if isinstance(operand, Union):
+        return vm.join([unary(vm, op, each) for each in _usable(op, operand)])
+    if method := overload(vm, operand, f"__{op}__"):
+        return vm.invoke(method)
+    if isinstance(operand, Tensor):
+        return unary_operator(vm, op, operand)
+    return _fold(op, operand.value) if isinstance(operand, Const) else _opaque(op, operand, operand)
+
+
+def _usable(op: str, value: Union) -> list[Value]:
+    return [each for each in value.options if op in ("eq", "ne") or not is_none(each)]
+
+
+def _is_foreign(value: Value) -> bool:
+    return isinstance(value, Seq | Dict) or (isinstance(value, Const) and isinstance(value.value, str | None))
+
+
+def _computes(value: Value) -> bool:
+    """Say whether a comparison with it is data that the flow must follow."""
+    return isinstance(value, Plain | Unknown) and bool(value.node or value.carried)
+
+
+def _fold(op: str, *operands: object) -> Value:
+    sizes = [abs(each) for each in operands if isinstance(each, int)]
+    is_text = any(isinstance(each, str | bytes) for each in operands)
+    limit = 64 if op in ("pow", "lshift") and len(sizes) == 2 else 1000 if is_text else None
+    if op in ("pow", "lshift", "mul") and sizes and (max(sizes) > _LARGEST_FOLDED**3 or (limit and sizes[-1] > limit)):
+        return Plain("str" if is_text else "int")
+    if is_text and (op == "mod" or sum(len(each) for each in operands if isinstance(each, str | bytes)) > 1000):
+        return Plain("bool" if op in _MIRRORED else "str")
+    try:
+        return Const(getattr(operator, f"__{op}__")(*operands))
+    except (TypeError, ValueError, ArithmeticError):
+        return Unknown("the result of an operation that raises")
+
+
+def _opaque(op: str, left: Value, right: Value) -> Value:
+    node, carried = node_of(left, right), NO_LAYERS
+    for each in (left, right):
+        if isinstance(each, Plain | Unknown):
+            carried |= each.carried
+    if op in _MIRRORED or op == "floordiv":
+        node = flat(node)
+    if isinstance(left, Const | Plain) and isinstance(right, Const | Plain):
+        kinds = {each.kind if isinstance(each, Plain) else type(each.value).__name__ for each in (left, right)}
+        if "array" in kinds:
+            return Plain("array", node, carried)
+        if op in _MIRRORED or kinds == {"bool"}:
+            return Plain("bool", node, carried)
+        is_whole = kinds <= {"int", "bool"} and op != "truediv"
+        return Plain("str" if "str" in kinds else "int" if is_whole else "float", node, carried)
+    from_caller = any(isinstance(each, Unknown) and each.from_caller for each in (left, right))
+    if not any(isinstance(each, Unknown) and each.carried for each in (left, right)):
+        carried = NO_LAYERS
+    return Unknown("a computed value", node, from_caller, carried)

@@ -1,0 +1,1 @@
+"""Finds the file behind an import, as Python would, without running anything."""

@@ -1,0 +1,1 @@
+"""What the builtins, the standard library and NumPy do to abstract values."""

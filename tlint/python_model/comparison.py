@@ -1,0 +1,150 @@
+"""Equality, identity and membership, where the abstract values decide them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from tlint.values.kinds import (
+    REST,
+    Class,
+    Const,
+    Dict,
+    External,
+    Instance,
+    Plain,
+    Seq,
+    Union,
+    Unknown,
+    Value,
+    is_none,
+    unwrapped,
+)
+from tlint.values.tensors import Tensor
+from tlint.vocabulary.transforms import Fact
+
+from .dicts import is_known_key, key_of
+from .registry import is_modelled
+
+if TYPE_CHECKING:
+    from tlint.interpreter.machine import Machine
+
+_COMMON_DEVICES = ("cpu", "cuda")
+_COMMON_DTYPES = {
+    "float": ("torch.float", "torch.float32", "torch.float64", "torch.double"),
+    "int": ("torch.long", "torch.int64", "torch.int", "torch.int32"),
+    "bool": ("torch.bool",),
+}
+
+
+def agreed(facts: Iterable[Fact]) -> Fact:
+    distinct = set(facts)
+    return distinct.pop() if len(distinct) == 1 else None
+
+
+def any_of(facts: Iterable[Fact]) -> Fact:
+    distinct = set(facts)
+    return True if True in distinct else None if None in distinct else False
+
+
+def identical(left: Value, right: Value) -> Fact:
+    if isinstance(left, Union):
+        return agreed(identical(each, right) for each in left.options)
+    if isinstance(left, Unknown) or isinstance(right, Unknown | Union):
+        return None
+    if left is right:
+        return True
+    if is_none(left) or is_none(right):
+        other = right if is_none(left) else left
+        return None if isinstance(other, External) and not _names_a_thing(other) else is_none(other)
+    if isinstance(left, Tensor) and isinstance(right, Tensor):
+        return None if left.state is right.state else False
+    if isinstance(left, Const) and isinstance(right, Const):
+        return type(left.value) is type(right.value) and left.value == right.value
+    if isinstance(left, Tensor | Seq | Dict | Instance) or isinstance(right, Tensor | Seq | Dict | Instance):
+        return False
+    return equal(left, right)
+
+
+def _names_a_thing(value: External) -> bool:
+    """Tell a class, a function or a dtype from a setting such as `sys.flags.debug`, whose value is unknown."""
+    root, _, rest = value.name.partition(".")
+    return "." not in rest or root == "builtins" or is_modelled(value.name) or rest.rpartition(".")[2][:1].isupper()
+
+
+def equal(left: Value, right: Value) -> Fact:
+    if isinstance(left, Union):
+        return agreed(equal(each, right) for each in left.options)
+    if isinstance(right, Union) or (isinstance(right, Plain | Instance) and not isinstance(left, Plain | Instance)):
+        return equal(right, left)
+    if isinstance(left, Unknown | Tensor) or isinstance(right, Unknown | Tensor):
+        return None
+    if isinstance(left, Const) and isinstance(right, Const):
+        return bool(left.value == right.value)
+    if isinstance(left, Plain):
+        return _equal_to_plain(left, right)
+    if isinstance(left, Seq) and isinstance(right, Seq):
+        return _equal_sequences(left, right)
+    if isinstance(left, Instance) and left is not right:
+        if "enum.Enum" not in left.cls.ancestry:
+            return None if isinstance(right, Instance | Seq | Dict | Plain) else False
+        mixes_in = not left.cls.ancestry.isdisjoint({"builtins.str", "builtins.int", "enum.IntEnum", "enum.StrEnum"})
+        return equal(left.attributes["value"], right) if mixes_in and not isinstance(right, Instance) else False
+    if isinstance(left, External) or isinstance(right, External):
+        names = {each.name if isinstance(each, External | Class) else None for each in (left, right)}
+        is_setting = any(isinstance(each, External) and not _names_a_thing(each) for each in (left, right))
+        return True if len(names) == 1 else None if is_setting or names <= {*_COMMON_DTYPES["float"]} else False
+    return None if isinstance(left, Dict) and isinstance(right, Dict) else left is right
+
+
+def _equal_to_plain(left: Plain, right: Value) -> Fact:
+    """Rare devices and dtypes are taken to be absent, so that the usual way through a library is the sure one."""
+    if left.kind == "dtype" and isinstance(right, External):
+        common = (
+            _COMMON_DTYPES[left.hint] if left.hint else [name for names in _COMMON_DTYPES.values() for name in names]
+        )
+        return False if right.name not in common else True if left.hint == "bool" else None
+    if left.hint == "device" and isinstance(right, Const):
+        return None if right.value in _COMMON_DEVICES else False
+    if isinstance(right, Const):
+        return None if right.value is not None and isinstance(right.value, str) == (left.kind == "str") else False
+    return True if left is right and left.kind != "array" else None
+
+
+def _equal_sequences(left: Seq, right: Seq) -> Fact:
+    first, second = left.items, right.items
+    if first.rest or second.rest or "set" in (left.kind, right.kind):
+        return None
+    if len(first.known) != len(second.known):
+        return False
+    facts = {equal(a, b) for a, b in zip(first.known, second.known, strict=True)}
+    return False if False in facts else None if None in facts else True
+
+
+def contains(vm: Machine, container: Value, wanted: Value) -> Fact:
+    if isinstance(container, Instance) and (method := vm.member(container.cls, "__contains__", container)):
+        return vm.truth(vm.invoke(method, wanted))
+    container = unwrapped(container)
+    if isinstance(container, Union):
+        return agreed(contains(vm, each, wanted) for each in container.options if not is_none(each))
+    if isinstance(container, Const) and isinstance(wanted, Const):
+        return (
+            wanted.value in container.value
+            if isinstance(container.value, str) and isinstance(wanted.value, str)
+            else None
+        )
+    if isinstance(container, Dict):
+        if key_of(wanted) in container.state:
+            return True
+        is_decided = (
+            is_known_key(key_of(wanted)) and REST not in container.state and all(map(is_known_key, container.state))
+        )
+        return False if is_decided or not container.state else None
+    if isinstance(container, Tensor):
+        return None if container.presumed else vm.truth(vm.binary("eq", container, wanted), "in")
+    if not isinstance(container, Seq):
+        return None
+    if isinstance(wanted, Tensor) and any(isinstance(each, Const | Tensor) for each in container.items.all):
+        return vm.truth(wanted, "in")
+    found = any_of(equal(each, wanted) for each in container.items.known)
+    return None if found is False and container.items.rest else found

@@ -1,0 +1,160 @@
+"""The standard library's tools for wrapping functions, and for importing by name."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from tlint.values.kinds import (
+    NONE,
+    Builtin,
+    Call,
+    Class,
+    External,
+    Function,
+    Manager,
+    Method,
+    Unknown,
+    Value,
+    as_str,
+    from_fact,
+)
+
+from .dicts import key_of
+from .registry import model
+
+if TYPE_CHECKING:
+    from tlint.interpreter.machine import Machine
+
+
+@model("functools", "partial partialmethod")
+def _partial(vm: Machine, bound: Call) -> Value:
+    function = bound.at(0)
+
+    def run(vm: Machine, call: Call) -> Value:
+        is_method = bound.member == "partialmethod"
+        positional = [*call.positional[:is_method], *bound.positional[1:], *call.positional[is_method:]]
+        keywords = {**bound.keywords, **call.keywords}
+        return vm.call(
+            function, Call(positional, keywords, bound.more or call.more, bound.more_keywords or call.more_keywords)
+        )
+
+    return Builtin(bound.member, run, function, len(bound.positional) - 1, frozenset(bound.keywords))
+
+
+@model("functools", "total_ordering update_wrapper")
+@model("abc", "abstractmethod")
+@model("typing", "final override overload no_type_check runtime_checkable")
+@model("enum", "unique")
+@model("weakref", "proxy")
+@model("torch.jit", "export unused ignore _overload_method _overload")
+def same(vm: Machine, call: Call) -> Value:
+    """Return the first argument; without one, it is a decorator that is given options."""
+    return call.get(0) or External(call.name)
+
+
+@model("functools", "wraps")
+def _wraps(vm: Machine, call: Call) -> Value:
+    def adopt(vm: Machine, wrapping: Call) -> Value:
+        if isinstance(wrapper := wrapping.at(0), Function):
+            wrapper.attributes["__wrapped__"] = call.at(0)
+        return wrapper
+
+    return Builtin("wraps", adopt)
+
+
+@model("typing", "cast")
+@model("torch.jit", "annotate")
+def _cast(vm: Machine, call: Call) -> Value:
+    return call.at(1)
+
+
+@model("functools", "lru_cache cache")
+def _cached(vm: Machine, wrapping: Call) -> Value:
+    function, results = wrapping.get(0), vm.new_store()
+    if not isinstance(function, Function | Builtin | Method):
+        return External(wrapping.name)
+
+    def run(vm: Machine, call: Call) -> Value:
+        key = tuple(key_of(each) if not isinstance(each, Unknown) else each for each in call.values)
+        if key not in results:
+            vm.write(results, key, vm.call(function, call))
+        return results[key]
+
+    return Builtin("cached", run, function)
+
+
+@model("contextlib", "contextmanager")
+def _context_manager(vm: Machine, wrapping: Call) -> Value:
+    function = wrapping.at(0)
+
+    def run(vm: Machine, call: Call) -> Value:
+        def around(vm: Machine, body: Callable[[Value], None]) -> None:
+            if isinstance(function, Function):
+                vm.call_function(function, call, body)
+
+        return Manager(around)
+
+    return Builtin("contextmanager", run, function)
+
+
+@model("contextlib", "nullcontext")
+def _null_context(vm: Machine, call: Call) -> Value:
+    return Manager(lambda vm, body: body(call.at(0)))
+
+
+@model("operator", "add sub mul truediv floordiv mod pow matmul and_ or_ xor eq ne lt le gt ge")
+def _operator(vm: Machine, call: Call) -> Value:
+    return vm.binary(getattr(operator, call.member).__name__.rstrip("_"), call.at(0), call.at(1))
+
+
+@model("operator", "getitem")
+def _getitem(vm: Machine, call: Call) -> Value:
+    return vm.item(call.at(0), call.at(1))
+
+
+@model("operator", "itemgetter attrgetter")
+def _getter(vm: Machine, wanted: Call) -> Value:
+    def part(owner: Value, key: Value) -> Value:
+        if wanted.member == "itemgetter":
+            return vm.item(owner, key)
+        for name in (as_str(key) or "?").split("."):
+            owner = vm.attribute(owner, name)
+        return owner
+
+    def run(vm: Machine, call: Call) -> Value:
+        parts = [part(call.at(0), key) for key in wanted.positional]
+        return parts[0] if len(parts) == 1 else vm.seq("tuple", parts)
+
+    return Builtin(wanted.member, run)
+
+
+@model("types", "MethodType")
+def _method(vm: Machine, call: Call) -> Value:
+    return Method(call.at(0), call.at(1))
+
+
+@model("weakref", "ref")
+def _reference(vm: Machine, call: Call) -> Value:
+    return Builtin("ref", lambda vm, _: call.at(0))
+
+
+@model("inspect", "isclass isfunction")
+def _inspect(vm: Machine, call: Call) -> Value:
+    value, wanted = call.at(0), Class if call.member == "isclass" else Function
+    return from_fact(None if isinstance(value, Unknown | External) else isinstance(value, wanted))
+
+
+@model("importlib", "import_module")
+def _import_module(vm: Machine, call: Call) -> Value:
+    name = as_str(call.at(0, "name"))
+    if name is None:
+        return Unknown("a module with a computed name")
+    relative = name.lstrip(".")
+    return vm.import_module(relative, len(name) - len(relative))
+
+
+@model("warnings", "warn")
+def _nothing(vm: Machine, call: Call) -> Value:
+    return NONE

@@ -1,0 +1,243 @@
+"""The builtins and `itertools` functions that walk over iterables."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from functools import reduce
+from typing import TYPE_CHECKING
+
+from tlint.torch_model.escapes import compare_values, range_bound
+from tlint.values.flow import flat
+from tlint.values.kinds import (
+    ITEMS,
+    NONE,
+    Call,
+    Const,
+    Dict,
+    Instance,
+    Items,
+    Plain,
+    Seq,
+    Union,
+    Unknown,
+    Value,
+    as_flag,
+    as_int,
+    from_fact,
+    is_none,
+    unwrapped,
+)
+from tlint.values.tensors import Tensor
+from tlint.values.trees import node_of
+
+from .comparison import any_of
+from .registry import model
+from .sequences import LONGEST, concatenate
+
+if TYPE_CHECKING:
+    from tlint.interpreter.machine import Machine
+
+_LONGEST_RANGE = 32
+
+
+def map_items(items: Items, change: Callable[[Value], Value]) -> Items:
+    return Items(tuple(map(change, items.known)), items.rest and change(items.rest))
+
+
+@model("builtins", "len")
+def _len(vm: Machine, call: Call) -> Value:
+    value = call.at(0)
+    if isinstance(value, Union):
+        return vm.join(_len(vm, Call([each])) for each in value.options if not is_none(each))
+    if isinstance(value, Instance) and (method := vm.member(value.cls, "__len__", value)):
+        return vm.invoke(method)
+    if isinstance(value, Tensor) and value.shape and value.shape[0] is not None:
+        return Const(value.shape[0])
+    if isinstance(value, Const) and isinstance(value.value, str):
+        return Const(len(value.value))
+    if isinstance(unwrapped(value), Seq | Dict) and not (items := vm.iterate(value)).rest:
+        return Const(len(items.known))
+    return Plain("int")
+
+
+@model("builtins", "range")
+@model("tqdm", "trange auto.trange")
+def _range(vm: Machine, call: Call) -> Value:
+    for bound in call.positional:
+        range_bound(vm, bound)
+    bounds = [number for each in call.positional if (number := as_int(each)) is not None]
+    if not bounds or len(bounds) < len(call.positional) or bounds[2:] == [0] or len(bounds) > 3:
+        return vm.seq("range", (), Plain("int"))
+    numbers = range(*bounds)
+    if numbers[_LONGEST_RANGE:]:
+        return vm.seq("range", [Const(numbers[0])], Plain("int"))
+    return vm.seq("range", map(Const, numbers))
+
+
+@model("tqdm", "tqdm auto.tqdm autonotebook.tqdm notebook.tqdm")
+def _progress_bar(vm: Machine, call: Call) -> Value:
+    return call.at(0, "iterable", Unknown("a progress bar"))
+
+
+def _zipped(vm: Machine, sources: list[Items]) -> Items:
+    closed = [len(each.known) for each in sources if not each.rest]
+    length = min(closed) if closed else max((len(each.known) for each in sources), default=0)
+
+    def row(position: int) -> Value:
+        return vm.seq("tuple", (each.all[min(position, len(each.all) - 1)] for each in sources))
+
+    return Items(tuple(map(row, range(length))), None if closed or not sources else row(length))
+
+
+@model("builtins", "zip")
+@model("itertools", "zip_longest")
+def _zip(vm: Machine, call: Call) -> Value:
+    sources = [vm.iterate(each) for each in call.positional]
+    if call.more:  # `zip(*rows)`, of unknown number.
+        columns = _zipped(vm, [*sources, vm.iterate(call.more)])
+        return vm.seq(
+            "iterator", map_items(columns, lambda column: vm.seq("tuple", (), vm.join(vm.iterate(column).all)))
+        )
+    return vm.seq("iterator", _zipped(vm, sources))
+
+
+@model("builtins", "enumerate")
+def _enumerate(vm: Machine, call: Call) -> Value:
+    items, start = vm.iterate(call.at(0)), as_int(call.at(1, "start", Const(0)))
+    numbers = Items(tuple(Const(n + (start or 0)) for n in range(len(items.known) * (start is not None))), Plain("int"))
+    return vm.seq("iterator", _zipped(vm, [numbers, items]))
+
+
+@model("builtins", "map")
+@model("itertools", "starmap")
+def _map(vm: Machine, call: Call) -> Value:
+    sources = [vm.iterate(each) for each in call.positional[1:]]
+    rows = sources[0] if call.member == "starmap" and sources else _zipped(vm, sources)
+    return vm.seq("iterator", map_items(rows, lambda row: vm.invoke(call.at(0), *vm.iterate(row).all)))
+
+
+@model("builtins", "filter")
+def _filter(vm: Machine, call: Call) -> Value:
+    test, items, kept = call.at(0), vm.iterate(call.at(1)), Items()
+    for each in items.all:
+        fact = vm.truth(each if is_none(test) else vm.invoke(test, each))
+        if fact is not False:
+            kept = concatenate(vm, kept, Items((each,)) if fact and each is not items.rest else Items((), each))
+    return vm.seq("iterator", kept)
+
+
+@model("builtins", "reversed")
+def _reversed(vm: Machine, call: Call) -> Value:
+    items = vm.iterate(call.at(0))
+    return vm.seq("iterator", Items((), vm.join(items.all)) if items.rest else Items(items.known[::-1]))
+
+
+@model("builtins", "next")
+def _next(vm: Machine, call: Call) -> Value:
+    source = call.at(0)
+    items = vm.iterate(source)
+    if isinstance(source, Seq) and items.known:
+        vm.heap.write(source.state, ITEMS, Items(items.known[1:], items.rest))
+    return items.known[0] if items.known else vm.join([*items.all, *call.positional[1:]])
+
+
+def _fold(vm: Machine, items: Items, start: Value | None, step: Callable[[Value, Value], Value]) -> list[Value]:
+    values = [*filter(None, [start]), *items.all]
+    totals = list(itertools.accumulate(values, step))
+    if items.rest:
+        totals[-1] = vm.join([totals[-1], step(totals[-1], items.rest)])
+    return totals
+
+
+@model("builtins", "sum")
+@model("math", "prod")
+def _total(vm: Machine, call: Call) -> Value:
+    op, start = ("add", Const(0)) if call.member == "sum" else ("mul", Const(1))
+    return _fold(vm, vm.iterate(call.at(0)), call.at(1, "start", start), lambda a, b: vm.binary(op, a, b))[-1]
+
+
+@model("functools", "reduce")
+def _reduce(vm: Machine, call: Call) -> Value:
+    totals = _fold(vm, vm.iterate(call.at(1)), call.get(2), lambda a, b: vm.invoke(call.at(0), a, b))
+    return totals[-1] if totals else NONE
+
+
+@model("itertools", "accumulate")
+def _accumulate(vm: Machine, call: Call) -> Value:
+    items, function = vm.iterate(call.at(0)), call.get(1, "func")
+    start = call.get(None, "initial")
+    totals = _fold(vm, items, start, lambda a, b: vm.invoke(function, a, b) if function else vm.binary("add", a, b))
+    return vm.seq("iterator", totals[:-1], totals[-1]) if items.rest else vm.seq("iterator", totals)
+
+
+@model("builtins", "any all")
+def _quantify(vm: Machine, call: Call) -> Value:
+    items, wanted = vm.iterate(call.at(0)), call.member == "any"
+    facts = [vm.truth(each, f"{call.member}()") for each in items.all]
+    found = any_of(fact if fact is None else fact == wanted for fact in facts)
+    return from_fact(found if found is None else found == wanted)
+
+
+@model("builtins", "min max sorted")
+def _order(vm: Machine, call: Call) -> Value:
+    items = vm.iterate(call.at(0)) if len(call.positional) == 1 else Items(tuple(call.positional), call.more)
+    key = call.at(None, "key")
+    ranks = items.all if is_none(key) else [vm.invoke(key, each) for each in items.all]
+    if len(ranks) > 1 or items.rest:
+        compare_values(vm, call.member, ranks)
+    constants = [rank.value for rank in ranks if isinstance(rank, Const)]
+    texts = [each for each in constants if isinstance(each, str)]
+    numbers = [each for each in constants if isinstance(each, int | float)]
+    descends = as_flag(call.get(None, "reverse"), call.member == "max")
+    if ranks and len(ranks) in (len(texts), len(numbers)) and not items.rest and descends is not None:
+        order = sorted(range(len(ranks)), key=lambda n: texts[n] if texts else numbers[n], reverse=descends)
+        return vm.seq("list", (items.known[n] for n in order)) if call.member == "sorted" else items.known[order[0]]
+    if call.member == "sorted":
+        some = vm.join(items.all)
+        return vm.seq("list", [some] * len(items.known), items.rest and some)
+    return vm.join(items.all) if items.all else call.at(None, "default")
+
+
+@model("itertools", "chain chain.from_iterable")
+def _chain(vm: Machine, call: Call) -> Value:
+    sources = Items(tuple(call.positional), call.more) if call.member == "chain" else vm.iterate(call.at(0))
+    parts = [vm.iterate(each) for each in sources.known]
+    if sources.rest:
+        parts.append(Items((), vm.join(vm.iterate(sources.rest).all)))
+    return vm.seq("iterator", reduce(lambda a, b: concatenate(vm, a, b), parts, Items()))
+
+
+@model("itertools", "repeat")
+def _repeat(vm: Machine, call: Call) -> Value:
+    times = as_int(call.get(1, "times"))
+    if times is None or times > LONGEST:
+        return vm.seq("iterator", (), call.at(0))
+    return vm.seq("iterator", [call.at(0)] * times)
+
+
+@model("itertools", "count")
+def _count(vm: Machine, call: Call) -> Value:
+    return vm.seq("iterator", (), Plain("int", flat(node_of(*call.values))))
+
+
+@model("itertools", "cycle islice")
+def _some_of(vm: Machine, call: Call) -> Value:
+    return vm.seq("iterator", (), vm.join(vm.iterate(call.at(0)).all))
+
+
+@model("itertools", "pairwise")
+def _pairwise(vm: Machine, call: Call) -> Value:
+    items = vm.iterate(call.at(0))
+    return vm.seq("iterator", _zipped(vm, [items, Items(items.known[1:], items.rest)]))
+
+
+@model("itertools", "product combinations permutations combinations_with_replacement")
+def _tuples(vm: Machine, call: Call) -> Value:
+    if call.member == "product":
+        sources, times = call.positional, as_int(call.at(None, "repeat", Const(1)))
+    else:
+        sources, times = call.positional[:1], as_int(call.get(1, "r"))
+    parts = [vm.join(vm.iterate(each).all) for each in sources]
+    row = vm.seq("tuple", parts * times) if times and times < LONGEST else vm.seq("tuple", (), vm.join(parts))
+    return vm.seq("iterator", (), row)

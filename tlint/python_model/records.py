@@ -1,0 +1,178 @@
+"""Classes that are made from their fields: dataclasses, named tuples, namespaces and enumerations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from tlint.values.kinds import (
+    ITEMS,
+    NONE,
+    Builtin,
+    Call,
+    Class,
+    Const,
+    Descriptor,
+    Dict,
+    External,
+    Function,
+    Instance,
+    Items,
+    Seq,
+    Unknown,
+    Value,
+    as_flag,
+    as_str,
+)
+
+from .comparison import equal
+from .registry import model
+
+if TYPE_CHECKING:
+    from tlint.interpreter.machine import Machine
+
+
+def blank_instance(vm: Machine, cls: Class) -> Instance:
+    payload: Seq | Dict | None = None
+    if "builtins.dict" in cls.ancestry:
+        payload = vm.mapping({})
+    elif kind := next((kind for kind in ("list", "tuple") if f"builtins.{kind}" in cls.ancestry), None):
+        payload = vm.seq(kind, (), Unknown("an item") if kind == "tuple" else None)
+    return Instance(cls, vm.new_store(), payload, vm.at)
+
+
+def modelled_instance(vm: Machine, class_name: str, **attributes: Value) -> Instance:
+    cls = vm.as_class(External(class_name))
+    assert cls
+    instance = blank_instance(vm, cls)
+    instance.attributes.update(attributes)
+    return instance
+
+
+def field_names(cls: Class) -> list[str]:
+    names: list[str] = []
+    for each in reversed(cls.mro):
+        names += [*each.fields, *(entry.field_name or "" for entry in (each.code.members if each.code else ()))]
+    return [name for name in dict.fromkeys(names) if name not in ("", "_")]
+
+
+def _field_values(vm: Machine, cls: Class, call: Call) -> Iterator[tuple[str, Value]]:
+    positional = call.positional[1:]
+    for name in field_names(cls):
+        default, is_given = vm.member(cls, name), True
+        if isinstance(default, Instance) and default.cls.name == "dataclasses.Field":
+            options = default.attributes
+            is_given = as_flag(options.get("init"), True) is not False
+            factory = options.get("default_factory") or options.get("factory")
+            default = vm.invoke(factory) if factory and name not in call.keywords else options.get("default")
+        given = positional.pop(0) if positional and is_given else call.keywords.get(name) or call.more
+        unknown = Unknown(f"the field `{name}`")
+        yield name, given or (unknown if call.more_keywords or not default else default)
+
+
+@model("pydantic.BaseModel", "__init__")
+def _fill_fields(vm: Machine, call: Call) -> Value:
+    if isinstance(instance := call.at(0), Instance):
+        for name, value in _field_values(vm, instance.cls, call):
+            vm.write(instance.attributes, name, value)
+        for name in ("__post_init__", "__attrs_post_init__"):
+            if finish := vm.member(instance.cls, name, instance):
+                vm.invoke(finish)
+    return NONE
+
+
+@model("dataclasses", "dataclass")
+@model("attr", "s define frozen mutable dataclass")
+def _dataclass(vm: Machine, call: Call) -> Value:
+    cls = call.get(0)
+    if cls is None:
+        return External(call.name)
+    if isinstance(cls, Class) and cls.members and not cls.members.lookup("__init__"):
+        cls.members.frame.variables["__init__"] = Builtin("__init__", _fill_fields)
+    return cls
+
+
+@model("dataclasses", "field")
+@model("attr", "ib field")
+def _field(vm: Machine, call: Call) -> Value:
+    return modelled_instance(vm, "dataclasses.Field", **call.keywords)
+
+
+def _as_mapping(instance: Instance) -> dict[str, Value]:
+    names = field_names(instance.cls)
+    if isinstance(instance.payload, Seq):
+        return dict(zip(names, instance.payload.items.known, strict=False))
+    return {name: instance.attributes[name] for name in names if name in instance.attributes}
+
+
+@model("dataclasses", "replace asdict astuple")
+@model("typing.NamedTuple", "_replace _asdict")
+def _from_fields(vm: Machine, call: Call) -> Value:
+    instance = call.at(0)
+    if not isinstance(instance, Instance):
+        return Unknown("a record")
+    fields = {**_as_mapping(instance), **call.keywords}
+    if call.member.endswith("replace"):
+        return vm.call(instance.cls, Call([], fields))
+    return vm.mapping(fields) if call.member.endswith("asdict") else vm.seq("tuple", fields.values())
+
+
+@model("typing.NamedTuple", "__init__")
+def _fill_tuple(vm: Machine, call: Call) -> Value:
+    if isinstance(instance := call.at(0), Instance) and isinstance(instance.payload, Seq):
+        instance.payload.state[ITEMS] = Items(tuple(value for _, value in _field_values(vm, instance.cls, call)))
+    return NONE
+
+
+@model("typing.NamedTuple", "_make")
+def _make(vm: Machine, call: Call) -> Value:
+    items = vm.iterate(call.at(1))
+    return vm.call(call.at(0), Call(list(items.known), more=items.rest))
+
+
+@model("collections", "namedtuple")
+def _namedtuple(vm: Machine, call: Call) -> Value:
+    spelled, base = as_str(call.at(1, "field_names")), vm.as_class(External("typing.NamedTuple"))
+    names = spelled.replace(",", " ").split() if spelled else [as_str(each) for each in vm.iterate(call.at(1)).all]
+    if not base or not names or None in names:
+        return Unknown("a named tuple")
+    cls = Class(as_str(call.at(0)) or "namedtuple", ancestry=base.ancestry, fields=tuple(filter(None, names)))
+    cls.mro = (cls, *base.mro)
+    return cls
+
+
+def tuple_field(instance: Instance, name: str) -> Value | None:
+    return _as_mapping(instance).get(name) if "typing.NamedTuple" in instance.cls.ancestry else None
+
+
+@model("types", "SimpleNamespace")
+@model("argparse", "Namespace")
+def _namespace(vm: Machine, call: Call) -> Value:
+    instance = modelled_instance(vm, "argparse.Namespace" if call.more_keywords else "types.SimpleNamespace")
+    instance.attributes.update(call.keywords)
+    return instance
+
+
+def enum_attribute(vm: Machine, cls: Class, name: str, found: Value) -> Value:
+    """Return the member that an attribute of an enumeration stands for."""
+    if name.startswith("_") or not cls.members or not isinstance(found, Const | Seq | Unknown):
+        return found
+    members = cls.members.frame.variables
+    if (name,) not in members:
+        member = members[name,] = Instance(cls, vm.new_store())
+        member.attributes.update({"name": Const(name), "value": found})
+    return members[name,]
+
+
+def enum_members(vm: Machine, cls: Class) -> Iterator[Instance]:
+    for entry in cls.code.members if cls.code else ():
+        for name in entry.binds:
+            if not isinstance(vm.member(cls, name), Function | Descriptor):
+                member = vm.attribute(cls, name)
+                if isinstance(member, Instance):
+                    yield member
+
+
+def enum_member(vm: Machine, cls: Class, wanted: Value) -> Value:
+    members = [each for each in enum_members(vm, cls) if equal(each.attributes.get("value", NONE), wanted) is not False]
+    return wanted if isinstance(wanted, Instance) else vm.join(members)

@@ -1,0 +1,207 @@
+"""Lists, tuples and sets."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tlint.values.kinds import (
+    ITEMS,
+    NONE,
+    Call,
+    Const,
+    Items,
+    Plain,
+    Seq,
+    Slice,
+    Unknown,
+    Value,
+    as_int,
+    is_none,
+    unwrapped,
+)
+
+from .comparison import equal
+from .registry import model, returns
+
+if TYPE_CHECKING:
+    from tlint.interpreter.machine import Machine
+
+#: Further items are summarised as one.
+LONGEST = 512
+
+
+def concatenate(vm: Machine, first: Items, second: Items) -> Items:
+    if first.rest is None and len(first.known) + len(second.known) <= LONGEST:
+        return Items(first.known + second.known, second.rest)
+    rest = [*filter(None, [first.rest]), *second.all]
+    return Items(first.known, vm.join(rest) if rest else None)
+
+
+def distinct(vm: Machine, items: Items) -> Items:
+    """Return the items of a set. Where two may be equal, their number is unknown."""
+    if all(isinstance(each, Const) for each in items.known):
+        return Items(tuple({each.value: each for each in items.known if isinstance(each, Const)}.values()), items.rest)
+    return Items(items.known[:1], vm.join(items.all)) if len(items.known) > 1 else items
+
+
+def _bounds(index: Slice) -> slice | None:
+    if not all(is_none(bound) or as_int(bound) is not None for bound in index.bounds) or as_int(index.bounds[2]) == 0:
+        return None
+    return slice(*map(as_int, index.bounds))
+
+
+def _unordered(vm: Machine, items: Items) -> Items:
+    return Items((), vm.join(items.all) if items.all else None)
+
+
+def read(vm: Machine, source: Seq, index: Value) -> Value:
+    items = source.items
+    if isinstance(index, Slice):
+        bounds = _bounds(index)
+        if bounds and items.rest is None:
+            return vm.seq(source.kind, items.known[bounds])
+        if bounds and bounds.step is None and min(bounds.start or 0, bounds.stop or 0) >= 0:
+            is_closed = bounds.stop is not None and bounds.stop <= len(items.known)
+            return vm.seq(source.kind, items.known[bounds], None if is_closed else items.rest)
+        return vm.seq(source.kind, _unordered(vm, items))
+    position = as_int(index)
+    if position is not None and (
+        0 <= position < len(items.known) or (not items.rest and -len(items.known) <= position < 0)
+    ):
+        return items.known[position]
+    if position is not None and items.rest:
+        return items.rest if position >= 0 else vm.join([*items.known[position:], items.rest])
+    return vm.join(items.all)
+
+
+def _replace(vm: Machine, target: Seq, items: Items, added: Value = NONE) -> None:
+    vm.write(target.state, ITEMS, items, added)
+
+
+def write(vm: Machine, target: Seq, index: Value, value: Value) -> None:
+    items, position = target.items, as_int(index)
+    if isinstance(index, Slice):
+        _replace(vm, target, _unordered(vm, concatenate(vm, items, vm.iterate(value))), value)
+    elif position is not None and (0 if items.rest else -len(items.known)) <= position < len(items.known):
+        known = list(items.known)
+        known[position] = value
+        _replace(vm, target, Items(tuple(known), items.rest), value)
+    else:
+        known = [vm.join([each, value]) for each in items.known]
+        _replace(vm, target, Items(tuple(known), items.rest and vm.join([items.rest, value])), value)
+
+
+def append(vm: Machine, target: Seq, value: Value) -> None:
+    items = concatenate(vm, target.items, Items((value,)))
+    _replace(vm, target, distinct(vm, items) if target.kind == "set" else items, value)
+
+
+def extend(vm: Machine, target: Seq, source: Value) -> None:
+    items = concatenate(vm, target.items, vm.iterate(source))
+    _replace(vm, target, distinct(vm, items) if target.kind == "set" else items, source)
+
+
+def forget_order(vm: Machine, target: Seq) -> None:
+    _replace(vm, target, _unordered(vm, target.items))
+
+
+def combine(vm: Machine, op: str, left: Value, right: Value) -> Value | None:
+    """Return the result of an operator on a sequence, or `None` if neither operand is one."""
+    if op == "mul" and isinstance(right, Seq):
+        left, right = right, left
+    if op == "add" and isinstance(right, Seq) and isinstance(left, Unknown):
+        left = vm.seq(right.kind, vm.iterate(left))
+    if not isinstance(left, Seq) or (isinstance(right, Plain) and right.kind == "array" and op != "mul"):
+        return None
+    if op == "add":
+        return vm.seq(left.kind, concatenate(vm, left.items, vm.iterate(right)))
+    if op == "mul":
+        times = as_int(right)
+        is_known = times is not None and not left.items.rest and times * len(left.items.known) <= LONGEST
+        return vm.seq(left.kind, Items(left.items.known * (times or 0)) if is_known else _unordered(vm, left.items))
+    if op in ("or", "and", "sub", "xor"):
+        return vm.seq("set", _unordered(vm, concatenate(vm, left.items, vm.iterate(right))))
+    return Plain("bool")
+
+
+def _receiver(vm: Machine, call: Call) -> Seq:
+    receiver = unwrapped(call.at(0))
+    return receiver if isinstance(receiver, Seq) else vm.seq("list", (), Unknown("an item"))
+
+
+@model("builtins", "list tuple set frozenset iter")
+@model("torch", "Size")
+def _collect(vm: Machine, call: Call) -> Value:
+    kind = {"iter": "iterator", "frozenset": "set", "Size": "tuple"}.get(call.member, call.member)
+    items = vm.iterate(call.at(0)) if call.positional else Items()
+    return vm.seq(kind, distinct(vm, items) if kind == "set" else items)
+
+
+@model("collections", "deque")
+def _deque(vm: Machine, call: Call) -> Value:
+    return vm.seq("list", vm.iterate(call.at(0)) if call.positional else Items())
+
+
+@model("builtins.list", "copy")
+def _copy(vm: Machine, call: Call) -> Value:
+    return vm.seq(_receiver(vm, call).kind, _receiver(vm, call).items)
+
+
+@model("builtins.list", "append add")
+def _append(vm: Machine, call: Call) -> Value:
+    append(vm, _receiver(vm, call), call.at(1))
+    return NONE
+
+
+@model("builtins.list", "extend update __init__")
+def _extend(vm: Machine, call: Call) -> Value:
+    for source in call.positional[1:]:
+        extend(vm, _receiver(vm, call), source)
+    return NONE
+
+
+@model("builtins.list", "insert appendleft")
+def _insert(vm: Machine, call: Call) -> Value:
+    target, value = _receiver(vm, call), call.positional[-1]
+    position, items = as_int(call.at(1)) if call.member == "insert" else 0, target.items
+    if position is None or (items.rest and not 0 <= position <= len(items.known)):
+        _replace(vm, target, _unordered(vm, Items((*items.all, value))), value)
+    else:
+        _replace(vm, target, Items((*items.known[:position], value, *items.known[position:]), items.rest), value)
+    return NONE
+
+
+@model("builtins.list", "pop popleft")
+def _pop(vm: Machine, call: Call) -> Value:
+    target = _receiver(vm, call)
+    index = call.at(1, default=Const(-1 if call.member == "pop" else 0))
+    value, position, known = read(vm, target, index), as_int(index), list(target.items.known)
+    if position is not None and not target.items.rest and -len(known) <= position < len(known):
+        del known[position]
+        _replace(vm, target, Items(tuple(known)))
+    else:
+        forget_order(vm, target)
+    return value
+
+
+@model("builtins.list", "remove discard sort reverse clear")
+def _rearrange(vm: Machine, call: Call) -> Value:
+    target = _receiver(vm, call)
+    if call.member == "clear":
+        _replace(vm, target, Items())
+    elif call.member == "reverse" and not target.items.rest:
+        _replace(vm, target, Items(target.items.known[::-1]))
+    else:
+        forget_order(vm, target)
+    return NONE
+
+
+@model("builtins.list", "index")
+def _index(vm: Machine, call: Call) -> Value:
+    for position, each in enumerate(_receiver(vm, call).items.known):
+        if (is_equal := equal(each, call.at(1))) is not False:
+            return Const(position) if is_equal else Plain("int")
+    return Plain("int")
+
+
+returns("builtins.list", "count numel", Plain("int"))

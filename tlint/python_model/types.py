@@ -1,0 +1,233 @@
+"""The builtins that ask about types and attributes, and that make descriptors."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tlint.values.kinds import (
+    NONE,
+    Builtin,
+    Call,
+    Class,
+    Const,
+    Descriptor,
+    Dict,
+    External,
+    Function,
+    Instance,
+    Manager,
+    Method,
+    Plain,
+    Seq,
+    Slice,
+    Super,
+    Union,
+    Unknown,
+    Value,
+    as_flag,
+    as_str,
+    from_fact,
+    is_none,
+    options,
+    unwrapped,
+)
+from tlint.values.tensors import Tensor
+from tlint.vocabulary.transforms import Fact
+
+from .comparison import agreed, any_of
+from .records import blank_instance
+from .registry import is_modelled, model, returns
+
+if TYPE_CHECKING:
+    from tlint.interpreter.machine import Machine
+
+_NUMBER = {"Number", "Complex", "Real"}
+_SEQUENCE = {"Sequence", "Iterable", "Sized", "Collection", "Container"}
+#: The last names of the classes that a value of each kind is an instance of.
+_CLASS_NAMES = {
+    "bool": {"bool", "int", "Integral", *_NUMBER},
+    "int": {"int", "Integral", *_NUMBER},
+    "float": {"float", *_NUMBER},
+    "number": _NUMBER,
+    "str": {"str", *_SEQUENCE},
+    "list": {"list", "List", "MutableSequence", *_SEQUENCE},
+    "tuple": {"tuple", "Tuple", *_SEQUENCE},
+    "range": {"range", *_SEQUENCE},
+    "set": {"set", "Set", *_SEQUENCE} - {"Sequence"},
+    "iterator": {"Iterable", "Iterator"},
+    "dict": {"dict", "Dict", "Mapping", "MutableMapping", *_SEQUENCE} - {"Sequence"},
+    "tensor": {"Tensor", "Iterable", "Sized"},
+}
+#: Those that it may be an instance of.
+_POSSIBLE_NAMES = {
+    "number": {"int", "float", "Integral"},
+    "array": {"ndarray", "float", "int", "generic", "number", "floating", "integer", *_NUMBER, *_SEQUENCE},
+    "tuple": {"Size"},
+    "dict": {"OrderedDict", "defaultdict"},
+    "tensor": {"FloatTensor", "LongTensor", "DoubleTensor", "BoolTensor"},
+}
+_PROTOCOLS = {"Callable": "__call__", "Iterable": "__iter__", "Sized": "__len__"}
+
+
+def kind_of(value: Value) -> str:
+    if isinstance(value, Plain | Seq):
+        return value.kind
+    return type(value.value).__name__ if isinstance(value, Const) else type(value).__name__.lower()
+
+
+def instance_test(vm: Machine, value: Value, classes: Value) -> Fact:
+    if isinstance(classes, Seq):
+        return any_of(instance_test(vm, value, each) for each in classes.items.all)
+    if is_none(classes):
+        return None if isinstance(value, Unknown | Union) else is_none(value)
+    if isinstance(value, Union):
+        return agreed(instance_test(vm, each, classes) for each in value.options)
+    if isinstance(value, Unknown) or not isinstance(classes, Class | External):
+        return None
+    if isinstance(value, Tensor) and value.presumed and value.presumed.is_container:
+        return None
+    cls = value.cls if isinstance(value, Instance | Tensor) else None
+    if cls and (classes in cls.mro or classes.name in cls.ancestry):
+        return True
+    if isinstance(classes, Class) and classes.members:
+        is_structural = "typing.Protocol" in classes.ancestry
+        return None if is_structural or (isinstance(value, Tensor) and value.presumed) else False
+    return _is_modelled_instance(vm, value, classes.name.rpartition(".")[2])
+
+
+def _is_modelled_instance(vm: Machine, value: Value, name: str) -> Fact:
+    if name == "Callable":
+        return _is_callable(vm, value)
+    if isinstance(value, Instance) and name in _PROTOCOLS and vm.member(value.cls, _PROTOCOLS[name]):
+        return True
+    if isinstance(value, Tensor) and name in ("Parameter", "UninitializedParameter", "UninitializedBuffer"):
+        is_cold = as_flag(value.state.get("cold"))
+        return (value.role == "parameter" if value.certain else None) if name == "Parameter" else is_cold
+    if isinstance(value, Class | External):
+        is_class = isinstance(value, Class) or value.name.rpartition(".")[2][:1].isupper()
+        return is_class if name == "type" else None if name in ("dtype", "FunctionType") and not is_class else False
+    kind = kind_of(unwrapped(value))
+    if isinstance(value, Builtin) and name == "Module" and value.wrapped:
+        return _is_modelled_instance(vm, value.wrapped, name) or None
+    if name in (kind, "object", {"function": "FunctionType", "method": "MethodType"}.get(kind)):
+        return True
+    if isinstance(value, Builtin) and name == value.name:
+        return True
+    return True if name in _CLASS_NAMES.get(kind, ()) else None if name in _POSSIBLE_NAMES.get(kind, ()) else False
+
+
+def _is_callable(vm: Machine, value: Value) -> Fact:
+    if isinstance(value, Instance):
+        return True if vm.member(value.cls, "__call__") else None if value.cls.is_open else False
+    if isinstance(value, Unknown | External):
+        return (isinstance(value, External) and is_modelled(value.name)) or None
+    return isinstance(value, Function | Method | Builtin | Class | Manager)
+
+
+@model("builtins", "isinstance")
+@model("torch.jit", "isinstance")
+def _isinstance(vm: Machine, call: Call) -> Value:
+    return from_fact(instance_test(vm, call.at(0), call.at(1)))
+
+
+@model("torch", "is_tensor")
+def _is_tensor(vm: Machine, call: Call) -> Value:
+    return from_fact(instance_test(vm, call.at(0), External("torch.Tensor")))
+
+
+@model("builtins", "issubclass")
+def _issubclass(vm: Machine, call: Call) -> Value:
+    cls = vm.as_class(call.at(0))
+    return from_fact(instance_test(vm, Instance(cls, vm.new_store()), call.at(1)) if cls else None)
+
+
+@model("builtins", "callable")
+def _callable(vm: Machine, call: Call) -> Value:
+    return from_fact(agreed(_is_callable(vm, each) for each in options(call.at(0))))
+
+
+@model("builtins", "type")
+def _type(vm: Machine, call: Call) -> Value:
+    value = call.at(0)
+    if isinstance(value, Instance | Tensor) and value.cls:
+        return value.cls
+    if isinstance(value, Tensor):
+        return External("torch.nn.Parameter" if value.role == "parameter" else "torch.Tensor")
+    if isinstance(value, Const | Seq | Dict | Plain) and kind_of(value) not in ("number", "array") and not call.get(1):
+        return External(f"builtins.{kind_of(value)}")
+    return Unknown("a type")
+
+
+@model("builtins", "getattr hasattr")
+def _getattr(vm: Machine, call: Call) -> Value:
+    owner, default = call.at(0), call.get(2)
+    if isinstance(names := call.at(1), Union):
+        return vm.join(
+            _getattr(vm, call.with_positional([owner, each, *call.positional[2:]])) for each in names.options
+        )
+    name = as_str(names)
+    if name is None:
+        return Plain("bool") if call.member == "hasattr" else Unknown("an attribute with a computed name")
+    if isinstance(owner, Tensor) and owner.presumed and (default or call.member == "hasattr"):
+        return Plain("bool") if call.member == "hasattr" else Unknown(f"`.{name}`")
+    found = vm.find_attribute(owner, name)
+    if call.member == "getattr":
+        return found or default or Unknown(f"`.{name}`")
+    is_unsure = isinstance(owner, Union) or (isinstance(found, External) and not is_modelled(found.name))
+    is_own = isinstance(owner, Instance) and name in owner.attributes
+    return from_fact(None if found and (is_unsure or isinstance(found, Unknown)) and not is_own else found is not None)
+
+
+@model("builtins", "setattr")
+@model("builtins.object", "__setattr__")
+def _setattr(vm: Machine, call: Call) -> Value:
+    owner, name = call.at(0), as_str(call.at(1))
+    if name and call.member == "__setattr__" and isinstance(owner, Instance):
+        vm.write(owner.attributes, name, call.at(2))
+    elif name:
+        vm.set_attribute(owner, name, call.at(2))
+    return NONE
+
+
+@model("builtins", "delattr")
+def _delattr(vm: Machine, call: Call) -> Value:
+    if isinstance(owner := call.at(0), Instance):
+        vm.heap.write(owner.attributes, as_str(call.at(1)), None)
+    return NONE
+
+
+@model("builtins", "vars")
+def _vars(vm: Machine, call: Call) -> Value:
+    return vm.attribute(call.at(0), "__dict__")
+
+
+@model("builtins", "super")
+def _super(vm: Machine, call: Call) -> Value:
+    cls, receiver, frame = call.get(0), call.get(1), vm.frame
+    while not cls and frame.parent:
+        cls, receiver, frame = frame.parent.cls, frame.receiver, frame.parent
+    return Super(cls, receiver) if isinstance(cls, Class) and receiver else Unknown("`super()`")
+
+
+@model("builtins", "staticmethod classmethod property")
+@model("functools", "cached_property")
+@model("torch.distributions.utils", "lazy_property")
+def _descriptor(vm: Machine, call: Call) -> Value:
+    return Descriptor(call.member.replace("lazy", "cached"), call.at(0, "fget"), call.get(1, "fset"))
+
+
+@model("builtins", "slice")
+def _slice(vm: Machine, call: Call) -> Value:
+    bounds = [NONE, *call.positional] if len(call.positional) == 1 else call.positional
+    return Slice((*bounds, NONE, NONE, NONE)[:3])
+
+
+@model("builtins", "object")
+@model("builtins.object", "__new__")
+def _new(vm: Machine, call: Call) -> Value:
+    cls = vm.as_class(call.at(0, default=External("builtins.object")))
+    return blank_instance(vm, cls) if cls else Unknown("an object")
+
+
+returns("builtins.object", "__init__ __init_subclass__ __post_init__", NONE)
+returns("builtins", "id hash", Plain("int"))

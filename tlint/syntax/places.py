@@ -1,0 +1,77 @@
+"""Where an IR node stands in its file. Positions are costly in libcst, so they are computed on request."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from tlint.sources.errors import SourceError
+from tlint.vocabulary.findings import Span
+
+if TYPE_CHECKING:
+    import libcst
+    from libcst.metadata import CodeRange
+
+
+class Snippet:
+    """Whole lines of a file that parse on their own."""
+
+    def __init__(self, path: str, first_line: int, lines: Sequence[str]) -> None:
+        self.path = path
+        self.first_line = first_line
+        self.lines = lines
+        self._indented = bool(lines) and lines[0].lstrip("\f").startswith((" ", "\t")) and first_line > 1
+
+    @cached_property
+    def _module(self) -> libcst.Module:
+        import libcst  # Slow to import, and a cached run parses nothing.
+
+        text = "\n".join(["if 1:", *self.lines, ""] if self._indented else [*self.lines, ""])
+        try:
+            return libcst.parse_module(text)
+        except libcst.ParserSyntaxError as error:
+            raise SourceError(f"syntax error: {error.message}", self._file_line(error.raw_line)) from error
+        except libcst.CSTValidationError as error:
+            raise SourceError(f"cannot be parsed: {error}", self.first_line) from error
+
+    def statements(self) -> Sequence[libcst.CSTNode]:
+        import libcst
+
+        if self._indented:
+            return libcst.ensure_type(self._module.body[0], libcst.If).body.body
+        return self._module.body
+
+    @cached_property
+    def _ranges(self) -> Mapping[libcst.CSTNode, CodeRange]:
+        from libcst.metadata import MetadataWrapper, PositionProvider
+
+        return MetadataWrapper(self._module, unsafe_skip_copy=True).resolve(PositionProvider)
+
+    def _file_line(self, line: int) -> int:
+        return line + self.first_line - 1 - self._indented
+
+    def span(self, node: libcst.CSTNode | None) -> Span:
+        if node is None:
+            return Span(self.path, self.first_line, 1, self.first_line, 1)
+        found = self._ranges[node]
+        first, last = self._file_line(found.start.line), self._file_line(found.end.line)
+        return Span(self.path, first, found.start.column + 1, last, found.end.column + 1)
+
+
+class Place:
+    """A node of a snippet. Places compare by identity, and each IR node has one."""
+
+    __slots__ = ("node", "snippet")
+
+    def __init__(self, snippet: Snippet, node: libcst.CSTNode | None = None) -> None:
+        self.snippet = snippet
+        self.node = node
+
+    @property
+    def path(self) -> str:
+        return self.snippet.path
+
+    @property
+    def span(self) -> Span:
+        return self.snippet.span(self.node)

@@ -1,0 +1,166 @@
+"""What every transform does: it wraps the arguments, runs the function under its layers, and unwraps the result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from tlint.syntax.places import Place
+from tlint.values.flow import Link, Node, Passage, merge
+from tlint.values.kinds import Builtin, Call, Function, Instance, Method, Plain, Unknown, Value
+from tlint.values.signals import Raised
+from tlint.values.tensors import GRADIENT_MODES, Presumption, Shape, Tensor, without_gradients
+from tlint.values.trees import node_of
+from tlint.vocabulary.events import Misuse, TransformMisuse
+from tlint.vocabulary.transforms import Layer, Mode
+
+from . import reach
+from .module_tree import is_module
+from .operands import gather
+
+if TYPE_CHECKING:
+    from tlint.interpreter.machine import Machine
+
+
+@dataclass(frozen=True)
+class Transform:
+    """One call of a transformed function."""
+
+    name: str
+    site: Place
+    function: Value
+    layers: tuple[Layer, ...]
+
+    def link(self, vm: Machine) -> Link:
+        return Link(vm.trace, self.site, f"`{self.name}` transforms {describe(self.function)}", self.layers[0])
+
+
+def describe(function: Value) -> str:
+    if isinstance(function, Method):
+        return describe(function.function if isinstance(function.function, Function) else function.receiver)
+    if isinstance(function, Builtin) and function.wrapped:
+        return describe(function.wrapped)
+    if isinstance(function, Function):
+        return "a lambda" if function.code.name == "lambda" else f"`{function.code.name}`"
+    return f"`{function.cls.name.removeprefix('torch.')}`" if isinstance(function, Instance) else "a function"
+
+
+def transformed(
+    vm: Machine, name: str, function: Value, run: Callable[[Machine, Call, Place], Value], arity: int = 0
+) -> Builtin:
+    """Return the transformed function. If nothing calls it, the analysis will, with at least `arity` arguments."""
+    site = vm.at
+
+    def call_it(vm: Machine, call: Call) -> Value:
+        vm.uncalled.pop(result, None)
+        return run(vm, call, site)
+
+    result = Builtin(name, call_it, function, arity=arity)
+    if isinstance(function, Builtin):
+        vm.uncalled.pop(function, None)
+    if not vm.stack and vm.is_own(site):
+        vm.uncalled[result] = site
+    return result
+
+
+def enter(
+    vm: Machine,
+    transform: Transform,
+    leaf: Value,
+    *,
+    is_carried: bool | None,
+    shape: Callable[[Shape], Shape] = lambda same: same,
+) -> Value:
+    """Return an argument as the function sees it."""
+    received = frozenset(transform.layers)
+    # `jacfwd`'s own `vmap` batches only tangents.
+    layers = frozenset(each for each in received if each.mode is not Mode.VMAP or len(received) == 1)
+    if isinstance(leaf, Instance) and is_carried and not is_module(leaf):
+        leaf = Unknown(f"a `{leaf.cls.name}`")  # It may be a registered container.
+        return replace(leaf, node=Node(), carried=layers)
+    if isinstance(leaf, Unknown) and is_carried:
+        is_traced = transform.layers[0].mode not in (Mode.VMAP, *GRADIENT_MODES)
+        node = Node(tuple(filter(None, [leaf.node])))
+        if is_traced:  # A compiler takes numbers and flags too.
+            return replace(leaf, node=node, carried=leaf.carried | layers)
+        certain = not vm.stack or (leaf.from_caller and not leaf.node)
+        presumed = Presumption()
+        return Tensor(vm.new_store(), [], leaf.carried | layers, node, None, None, certain, received, presumed=presumed)
+    if isinstance(leaf, Unknown) and is_carried is None:
+        return replace(leaf, from_caller=False)
+    if not isinstance(leaf, Tensor):
+        return leaf
+    stale = gather(vm, leaf).nodes if leaf.leak else [node for node in [leaf.own_node] if node]
+    result = replace(leaf, received=leaf.received | received, leak=None, alias=None, is_sibling_view=False)
+    if is_carried is None:
+        result.own_certain, result.shape = False, None
+    elif is_carried:
+        result.own_layers, result.own_node, result.shape = (
+            leaf.own_layers | layers,
+            Node(tuple(stale)),
+            shape(leaf.shape),
+        )
+        result.leaf = None
+    return result
+
+
+def run(
+    vm: Machine, transform: Transform, call: Call, outputs: Callable[[Value], Value] = lambda result: result
+) -> Value:
+    """Call the function under the layers. `outputs` picks what the transform acts on from its result."""
+    vm.log.sites.setdefault(transform.site, transform.name)
+    first_sighting, first_decision = len(vm.log.sightings), len(vm.decided_by)
+    differentiates = any(layer.mode in GRADIENT_MODES for layer in transform.layers)
+    stack = (*vm.stack, *transform.layers)
+    with vm.setting(stack=stack, trace=transform.link(vm), grad_enabled=vm.grad_enabled or differentiates, at=vm.at):
+        try:
+            result = vm.call(transform.function, call)
+        except Raised:
+            if not vm.catching:
+                vm.unchecked(f"{describe(transform.function)} seems to raise under `{transform.name}`")
+            return Unknown("the result of a function that raises")
+        node = merge(node_of(outputs(result)), *gather(vm, outputs(result)).nodes)
+        if transform.layers[0].mode is Mode.TRACE:
+            node = merge(node, *vm.decided_by[first_decision:])
+    if node:
+        reach.transform_returned(vm, frozenset(transform.layers), node, first_sighting)
+    return result
+
+
+def leave(
+    vm: Machine, transform: Transform, result: Value, shape: Callable[[Shape], Shape] = lambda same: same
+) -> Value:
+    """Return the result as the caller sees it."""
+
+    def unwrap(leaf: Value) -> Value:
+        if isinstance(leaf, Unknown | Plain):
+            return replace(leaf, carried=leaf.carried.difference(transform.layers))
+        if not isinstance(leaf, Tensor):
+            return leaf
+        carried, node = leaf.carried.difference(transform.layers), leaf.node
+        if not vm.grad_enabled:
+            carried, node = without_gradients(carried), node and Node((node,), Passage.STOP)
+        certain = leaf.certain or not vm.stack
+        return Tensor(
+            vm.new_store(),
+            leaf.overwrites,
+            carried,
+            node,
+            shape(leaf.shape),
+            leaf.dtype,
+            certain,
+            presumed=leaf.presumed,
+            cls=leaf.cls,
+            attributes=leaf.attributes,
+        )
+
+    return vm.map_leaves(result, unwrap)
+
+
+def misuse(vm: Machine, transform: Transform, problem: Misuse, detail: str) -> None:
+    vm.log.sites.setdefault(transform.site, transform.name)
+    if vm.judges_misuse:
+        stack = (*vm.stack, *transform.layers)
+        with vm.setting(trace=transform.link(vm)):
+            vm.emit(TransformMisuse(stack=stack, op=transform.name, problem=problem, detail=detail))

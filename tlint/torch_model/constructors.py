@@ -1,0 +1,227 @@
+"""The calls that make a tensor from data, from numbers or from sizes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal
+
+from tlint.python_model.registry import CLOSED_CLASSES, model, returns
+from tlint.values.kinds import (
+    NONE,
+    TRUE,
+    Call,
+    Class,
+    Const,
+    Plain,
+    Seq,
+    Unknown,
+    Value,
+    as_flag,
+    as_int,
+    as_str,
+    is_none,
+    options,
+)
+from tlint.values.tensors import Shape, Tensor, without_gradients
+from tlint.values.trees import leaves, tensors_in
+from tlint.vocabulary.events import Construct
+from tlint.vocabulary.transforms import Mode
+
+from . import dtypes, hazards, shapes
+from .operands import Inputs, concerned, cut, derive, detached, fresh, gather, make_leaf, operand, view_of
+from .presumed import as_tensor
+from .tensor_attributes import CPU, receiver
+
+if TYPE_CHECKING:
+    from tlint.interpreter.machine import Machine
+
+Family = Literal[
+    "tensor", "legacy", "as_tensor", "new_tensor", "parameter", "variable", "full", "linspace", "arange", "factory"
+]
+_LEGACY = "Tensor FloatTensor DoubleTensor HalfTensor LongTensor IntTensor ShortTensor ByteTensor BoolTensor"
+
+
+def _construct(
+    vm: Machine, call: Call, family: Family, data: Value, shape: Shape, dtype: str | None, like: Tensor | None = None
+) -> Tensor:
+    """Emit the event, and return a tensor with the data's values but not its history."""
+    inputs = gather(vm, data)
+    if not is_none(wanted := call.keywords.get("dtype")) and wanted:
+        dtype = dtypes.requested(wanted)
+    requires_grad = as_flag(call.keywords.get("requires_grad"), family == "parameter")
+    is_unknown = any(isinstance(leaf, Unknown) for leaf in leaves(data))
+    device = call.keywords.get("device")
+    event = Construct(
+        stack=vm.stack,
+        op=f".{call.member}()" if like else call.name.replace("torch.nn.", "nn."),
+        family=family,
+        given=("tensor" if isinstance(data, Tensor) else "sequence")
+        if inputs.tensors
+        else "unknown"
+        if is_unknown
+        else "constant",
+        source=operand(vm, *inputs.tensors) if inputs.tensors else operand(vm, data),
+        requires_grad=requires_grad,
+        off_cpu=not is_none(device) and as_str(device) != "cpu" and device is not CPU,
+        receiver=operand(vm, like) if like else None,
+        inference=vm.inference,
+    )
+    is_initialisation = vm.initialising and not vm.stack
+    sighting = vm.emit(event, frozenset() if is_initialisation else concerned(vm, inputs.carried))
+    result = derive(vm, inputs, "construct", shape, dtype)
+    result.own_layers = without_gradients(inputs.carried | (like.carried if like else frozenset()))
+    if inputs.tensors and inputs.nodes:
+        node = cut(vm, inputs, sighting)
+        result.own_node = derive(vm, Inputs(nodes=[node]), "construct", dtype=dtype).own_node if node else None
+        if requires_grad and not vm.stack:
+            result.own_node = inputs.nodes[0] if len(inputs.nodes) == 1 else derive(vm, inputs, "construct").own_node
+            return make_leaf(result, sighting)
+    return make_leaf(result) if requires_grad else result
+
+
+@model("torch", "tensor scalar_tensor")
+def _tensor(vm: Machine, call: Call) -> Value:
+    data = call.at(0, "data")
+    return _construct(vm, call, "tensor", data, shapes.shape_of(data), dtypes.promoted([data]))
+
+
+@model("torch", "as_tensor asarray from_numpy")
+def _as_tensor(vm: Machine, call: Call) -> Value:
+    def convert(data: Value) -> Value:
+        if isinstance(data := as_tensor(vm, data), Tensor):
+            wanted = call.get(1, "dtype")
+            if is_none(wanted) or not wanted:
+                return data
+            return derive(vm, gather(vm, data), "pointwise", data.shape, dtypes.requested(wanted))
+        return _construct(vm, call, "as_tensor", data, shapes.shape_of(data), dtypes.promoted([data]))
+
+    return vm.join(map(convert, options(call.at(0, "data"))))
+
+
+@model("torch.Tensor", "new_tensor")
+def _new_tensor(vm: Machine, call: Call) -> Value:
+    like, data = receiver(vm, call), call.at(1, "data")
+    return _construct(vm, call, "new_tensor", data, shapes.shape_of(data), like.dtype, like)
+
+
+@model("torch", _LEGACY)
+@model("torch.cuda", _LEGACY)
+def _legacy(vm: Machine, call: Call) -> Value:
+    data, dtype = call.at(0), dtypes.named(call.member) or "float"
+    if isinstance(data, Tensor):
+        return view_of(vm, data, data.shape, is_part=False)
+    if isinstance(data, Unknown):
+        return as_tensor(vm, data)
+    is_data = isinstance(data, Seq) and (data.kind != "tuple" or dtypes.promoted([data]) != "int")
+    if is_data or (isinstance(data, Plain) and data.kind == "array"):
+        return _construct(vm, call, "legacy", data, shapes.shape_of(data), dtype)
+    return fresh(vm, None if isinstance(data, Seq) else shapes.sizes(call.positional) or None, dtype)
+
+
+@model("torch.Tensor", "new")
+def _new(vm: Machine, call: Call) -> Value:
+    like = receiver(vm, call)
+    result = _legacy(vm, replace(call, positional=call.positional[1:], name="torch.Tensor"))
+    if isinstance(result, Tensor):
+        result.own_layers, result.dtype = result.own_layers | without_gradients(like.carried), like.dtype
+    return result
+
+
+@model("torch.nn", "Parameter")
+@model("torch.autograd", "Variable")
+def _leaf_of(vm: Machine, call: Call) -> Value:
+    is_parameter = call.member == "Parameter"
+    data = next(iter(tensors_in(as_tensor(vm, call.at(0, "data")))), None) or fresh(vm)
+    if flag := call.get(1):
+        call = replace(call, keywords={**call.keywords, "requires_grad": flag})
+    result = _construct(vm, call, "parameter" if is_parameter else "variable", data, data.shape, data.dtype)
+    result.role = "parameter" if is_parameter else None
+    result.cls, result.attributes = data.cls, data.attributes
+    return result
+
+
+@model("torch.nn", "UninitializedParameter UninitializedBuffer")
+def uninitialized(vm: Machine, call: Call) -> Value:
+    tensor = fresh(vm, None, "float")
+    tensor.state["cold"] = TRUE
+    tensor.role = "parameter" if call.member == "UninitializedParameter" else "buffer"
+    return make_leaf(tensor) if tensor.role == "parameter" else tensor
+
+
+@model("torch.nn", "Buffer")
+def _buffer(vm: Machine, call: Call) -> Value:
+    data = receiver(vm, call)
+    return replace(detached(vm, data), role="buffer")
+
+
+@model("torch", "full full_like")
+@model("torch.Tensor", "new_full")
+def _full(vm: Machine, call: Call) -> Value:
+    like = None if call.member == "full" else receiver(vm, call)
+    size, value = (
+        (call.at(1, "size"), call.at(2, "fill_value"))
+        if call.member == "new_full"
+        else (call.at(0, "size"), call.at(1, "fill_value"))
+    )
+    if like and call.member == "full_like":
+        shape = like.shape
+    else:
+        hazards.read_sizes(vm, [size], call.name)
+        shape = shapes.sizes([size])
+    result = _construct(vm, call, "full", value, shape, like.dtype if like else dtypes.promoted([value]))
+    # The value is read as a number, so it batches nothing.
+    carried = frozenset(layer for layer in result.own_layers if layer.mode is not Mode.VMAP)
+    result.own_layers = carried | without_gradients(gather(vm, like).carried) if like else carried
+    result.own_certain = not like or like.certain
+    return result
+
+
+@model("torch", "linspace logspace arange range")
+def _steps(vm: Machine, call: Call) -> Value:
+    names = ("start", "end", "steps" if call.member.endswith("space") else "step")
+    bounds = [value for position, name in enumerate(names) if (value := call.get(position, name))]
+    if call.member.endswith("space"):
+        result = _construct(vm, call, "linspace", vm.seq("tuple", bounds[:2]), (as_int(call.get(2, "steps")),), "float")
+        result.own_certain = result.certain or not any(isinstance(each, Unknown) and each.node for each in bounds)
+        return result
+    numbers = [number for each in bounds if (number := as_int(each)) is not None]
+    count = len(range(*numbers)) if numbers and len(numbers) == len(bounds) and numbers[2:] != [0] else None
+    result = _construct(vm, call, "arange", vm.seq("tuple", bounds), (count,), dtypes.promoted(bounds))
+    result.own_certain = True
+    return result
+
+
+@model("torch", "zeros ones empty rand randn eye randint randperm")
+@model("torch.Tensor", "new_zeros new_ones new_empty")
+def _factory(vm: Machine, call: Call) -> Value:
+    like = receiver(vm, call) if call.member.startswith("new_") else None
+    given = [call.keywords["size"]] if "size" in call.keywords else call.positional[bool(like) :]
+    if call.member == "randint":
+        given = given[-1:]
+    elif call.member == "eye" and len(given) == 1:
+        given = given * 2
+    hazards.read_sizes(vm, given, call.name)
+    inputs = Inputs(carried=without_gradients(gather(vm, like).carried), certain=like.certain) if like else Inputs()
+    if call.member.startswith("rand"):
+        inputs = hazards.draw(vm, call.name, inputs)
+    dtype = like.dtype if like else "int" if call.member in ("randint", "randperm") else "float"
+    result = _construct(vm, call, "factory", Const(0), None if call.more else shapes.sizes(given), dtype)
+    result.own_layers, result.own_certain = result.own_layers | inputs.carried, inputs.certain
+    return result
+
+
+@model("torch.Tensor", "__new__ _make_subclass as_subclass")
+@model("torch.nn.Parameter", "__new__")
+def _subclass(vm: Machine, call: Call) -> Value:
+    cls, data = (call.at(1), call.positional[:1]) if call.member == "as_subclass" else (call.at(0), call.positional[1:])
+    made = _legacy(vm, Call(data[: None if call.member == "__new__" else 1], name="torch.Tensor"))
+    if isinstance(made, Tensor):
+        made.cls, made.attributes = (cls, vm.new_store()) if isinstance(cls, Class) else (None, None)
+        if call.name.startswith("torch.nn."):
+            made = make_leaf(replace(detached(vm, made), cls=made.cls, attributes=made.attributes, role="parameter"))
+    return made
+
+
+CLOSED_CLASSES["torch.Tensor"] = ()
+CLOSED_CLASSES["torch.nn.Parameter"] = ("torch.Tensor",)
+returns("torch.Tensor", "__init__", NONE)

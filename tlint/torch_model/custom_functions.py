@@ -1,0 +1,111 @@
+"""Subclasses of `torch.autograd.Function`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from tlint.python_model.records import modelled_instance
+from tlint.python_model.registry import CLOSED_CLASSES, model, returns
+from tlint.values.flow import Node
+from tlint.values.kinds import NONE, Builtin, Call, Class, Descriptor, Instance, Unknown, Value, as_flag
+from tlint.values.signals import Raised
+from tlint.values.tensors import Tensor
+from tlint.values.trees import tensors_in
+from tlint.vocabulary.events import CustomFunction
+from tlint.vocabulary.transforms import Fact, Mode
+
+from .operands import backward_layers, derive, gather, operand, save
+
+if TYPE_CHECKING:
+    from tlint.interpreter.machine import Machine
+
+FUNCTION = "torch.autograd.Function"
+CONTEXT = "torch.autograd.FunctionCtx"
+CLOSED_CLASSES[FUNCTION] = ()
+_SAVED = ("saved",)
+
+
+def _method(vm: Machine, cls: Class, name: str) -> Value | None:
+    found = vm.member(cls, name)
+    return found.function if isinstance(found, Descriptor) else found
+
+
+@model(FUNCTION, "apply")
+def _apply(vm: Machine, call: Call) -> Value:
+    cls, call = call.at(0), call.with_positional(call.positional[1:])
+    cls = cls.cls if isinstance(cls, Instance) else cls
+    if not isinstance(cls, Class):
+        return Unknown("the result of a custom function")
+
+    def has(name: str) -> Fact:
+        return True if _method(vm, cls, name) else None if cls.is_open else False
+
+    inputs, backward = gather(vm, *call.values), _method(vm, cls, "backward")
+    generates_vmap = as_flag(vm.member(cls, "generate_vmap_rule"))
+    event = CustomFunction(
+        stack=vm.stack,
+        op=f"{cls.name}.apply",
+        value=operand(vm, *call.values),
+        has_setup_context=has("setup_context"),
+        has_vmap=has("vmap") or (generates_vmap if generates_vmap is not False else has("vmap")),
+        has_jvp=has("jvp"),
+        has_backward=has("backward") or has("vjp"),
+        once_differentiable=isinstance(backward, Builtin) and backward.name == "once_differentiable",
+        inference=vm.inference,
+    )
+    with vm.setting(origin=(cls.code.at, f"`{cls.name}` is defined") if cls.code else None):
+        sighting = vm.emit(event, inputs.carried)
+    context = modelled_instance(vm, CONTEXT)
+    result = _run_forward(vm, cls, call, context, keeps_vmap=bool(generates_vmap and event.has_setup_context))
+    inputs.nodes.append(Node(sighting=sighting))
+
+    def output(leaf: Value) -> Value:
+        if not isinstance(leaf, Tensor | Unknown):
+            return leaf
+        like = leaf if isinstance(leaf, Tensor) else None
+        tensor = derive(vm, inputs, cls.name, like and like.shape, like.dtype if like else None)
+        for kept in tensors_in(context.attributes.get(_SAVED, NONE)):
+            is_result = like and kept.overwrites is like.overwrites
+            save(vm, tensor.own_node, tensor if is_result else kept, backward_layers(vm, inputs.carried), event.op)
+        return tensor if like else Unknown("the result of a custom function", tensor.own_node, carried=tensor.carried)
+
+    return vm.map_leaves(result, output)
+
+
+def _run_forward(vm: Machine, cls: Class, call: Call, context: Instance, *, keeps_vmap: bool) -> Value:
+    """`forward` sees plain tensors, and batched ones only under a generated `vmap` rule."""
+    seen = (Mode.COMPILE, Mode.EXPORT, *((Mode.VMAP,) if keeps_vmap else ()))
+    stack = tuple(layer for layer in vm.stack if layer.mode in seen)
+
+    def unwrap(leaf: Value) -> Value:
+        if isinstance(leaf, Tensor):
+            state = vm.heap.new_store(tuple(layer for layer in leaf.state.stack if layer in stack))
+            return replace(leaf, state=state, own_layers=leaf.carried.intersection(stack), own_node=None, leaf=None)
+        return replace(leaf, carried=leaf.carried.intersection(stack), node=None) if isinstance(leaf, Unknown) else leaf
+
+    arguments = [vm.map_leaves(each, unwrap) for each in call.positional]
+    forward, setup = _method(vm, cls, "forward"), _method(vm, cls, "setup_context")
+    with vm.setting(stack=stack, grad_enabled=False):
+        try:
+            result = vm.call(forward or Unknown("`forward`"), call.with_positional([context] * (not setup) + arguments))
+            if setup:
+                vm.invoke(setup, context, vm.seq("tuple", arguments), result)
+        except Raised:
+            return Unknown("the result of a custom function")
+    return result
+
+
+@model(CONTEXT, "save_for_backward")
+def _save_for_backward(vm: Machine, call: Call) -> Value:
+    if isinstance(context := call.at(0), Instance):
+        context.attributes[_SAVED] = vm.seq("tuple", call.positional[1:])
+    return NONE
+
+
+@model("torch.autograd", "once_differentiable")
+def _once_differentiable(vm: Machine, call: Call) -> Value:
+    return Builtin("once_differentiable", lambda vm, inner: vm.call(call.at(0), inner), call.at(0))
+
+
+returns(CONTEXT, "save_for_forward mark_dirty mark_non_differentiable set_materialize_grads", NONE)

@@ -1,0 +1,124 @@
+"""A tensor's value leaves torch, or Python decides something by it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal
+
+from tlint.python_model.registry import model
+from tlint.values.flow import flat
+from tlint.values.kinds import NO_LAYERS, Call, Const, Plain, Slice, Value, options
+from tlint.values.tensors import RECORDING_MODES, Tensor
+from tlint.values.trees import tensors_in
+from tlint.vocabulary.events import Branch, Escape
+
+from .operands import concerned, cut, gather, matters, operand
+
+if TYPE_CHECKING:
+    from tlint.interpreter.machine import Machine
+
+Route = Literal[
+    "item",
+    "float",
+    "int",
+    "index",
+    "size",
+    "slice",
+    "subscript",
+    "math",
+    "tolist",
+    "numpy",
+    "pointer",
+    "format",
+    "print",
+]
+_WHOLE_NUMBERS = ("int", "index", "size", "slice", "subscript", "pointer")
+_LONGEST_LIST = 16
+
+
+def escape(vm: Machine, tensor: Tensor, route: Route, op: str) -> Plain:
+    inputs, sighting = gather(vm, tensor), None
+    if matters(vm, tensor):
+        integral = None if tensor.dtype is None else tensor.dtype != "float"
+        value = operand(vm, tensor)
+        event = Escape(stack=vm.stack, op=op, route=route, value=value, integral=integral, inference=vm.inference)
+        sighting = vm.emit(event, concerned(vm, inputs.carried))
+    node = cut(vm, inputs, sighting)
+    carried = frozenset(
+        layer for layer in inputs.carried if layer.mode in RECORDING_MODES and layer.name != "jit.trace"
+    )
+    if route in _WHOLE_NUMBERS:
+        return Plain("int", flat(node), carried)
+    kind = "array" if route == "numpy" else "float" if route == "float" else tensor.dtype or "number"
+    return Plain(kind, node, carried if route in ("item", "tolist") else NO_LAYERS)
+
+
+@model("torch.Tensor", "item numpy data_ptr __array__ untyped_storage storage")
+def _read(vm: Machine, call: Call) -> Value:
+    route: Route = "item" if call.member == "item" else "numpy" if call.member in ("numpy", "__array__") else "pointer"
+    return vm.join(escape(vm, each, route, f".{call.member}()") for each in tensors_in(call.at(0)))
+
+
+@model("torch.Tensor", "tolist")
+def _to_list(vm: Machine, call: Call) -> Value:
+    def nested(tensor: Tensor) -> Value:
+        value: Value = (number := escape(vm, tensor, "tolist", ".tolist()"))
+        if tensor.shape is None:  # Lists of any depth behave as an array does.
+            return Plain("array", number.node, number.carried)
+        for size in reversed(tensor.shape):
+            value = (
+                vm.seq("list", [value] * size)
+                if size is not None and size <= _LONGEST_LIST
+                else vm.seq("list", (), value)
+            )
+        return value
+
+    return vm.join(map(nested, tensors_in(call.at(0))))
+
+
+def as_python_index(vm: Machine, index: Value) -> Value:
+    """Return the subscript of a list, with its tensors read as integers."""
+    if isinstance(index, Slice):
+        return Slice(
+            tuple(escape(vm, each, "slice", ":") if isinstance(each, Tensor) else each for each in index.bounds)
+        )
+    return escape(vm, index, "index", "[]") if isinstance(index, Tensor) else index
+
+
+def format_value(vm: Machine, value: Value, *, has_spec: bool) -> Value:
+    for each in options(value):
+        if isinstance(each, Tensor) and (has_spec or each.shape == ()):
+            escape(vm, each, "format", "format")
+    return Const(str(value.value)) if isinstance(value, Const) and not has_spec else Plain("str")
+
+
+def print_values(vm: Machine, values: Sequence[Value]) -> None:
+    for tensor in tensors_in(*values):
+        escape(vm, tensor, "print", "print")
+
+
+def branch_on(
+    vm: Machine,
+    value: Tensor | Plain,
+    op: str,
+    form: Literal["test", "assert", "extremum", "range", "compare"],
+    only_checks: bool = False,
+) -> None:
+    if isinstance(value, Tensor):
+        gather(vm, value)
+    if vm.stack and (not value.presumed if isinstance(value, Tensor) else value.carried):
+        facts = operand(vm, value)
+        vm.emit(Branch(stack=vm.stack, op=op, form=form, value=facts, only_checks=only_checks, inference=vm.inference))
+    elif isinstance(value, Plain) and value.node and not only_checks:
+        vm.decided_by.append(value.node)
+
+
+def range_bound(vm: Machine, bound: Value) -> None:
+    if isinstance(bound, Tensor | Plain):
+        branch_on(vm, bound, "range()", "range")
+
+
+def compare_values(vm: Machine, builtin: str, values: Sequence[Value]) -> None:
+    if vm.stack and (tensors := tensors_in(*values)):
+        op = builtin if builtin == "sorted" else f"{builtin}()"
+        vm.emit(Branch(stack=vm.stack, op=op, form="extremum", value=operand(vm, *tensors), inference=vm.inference))

@@ -1,0 +1,180 @@
+"""The stock layers of `torch.nn`, from their rows in the layer table."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tlint.python_model.records import modelled_instance
+from tlint.python_model.registry import MODELS, Model
+from tlint.torch_facts.rows import StockLayer
+from tlint.torch_facts.tables import LAYERS, lines_by_name, operator, stock_layer
+from tlint.values.kinds import NONE, TRUE, Call, Const, Instance, Unknown, Value, as_flag, as_int, is_none
+from tlint.values.tensors import Shape, Tensor
+from tlint.vocabulary.events import ModuleBuild, RunningStats
+from tlint.vocabulary.transforms import Operand
+
+from . import hazards, module_tree, operators
+from .module_tree import COLD
+from .modules import self_of
+from .operands import Inputs, backward_layers, derive, fresh, gather, make_leaf, operand, save
+from .presumed import as_tensor
+
+if TYPE_CHECKING:
+    from tlint.interpreter.machine import Machine
+
+_STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
+_RECURRENT = ("RNNBase", "RNNCellBase")
+
+
+def _row(call: Call) -> StockLayer:
+    row = stock_layer(call.name.split(".")[2])
+    assert row
+    return row
+
+
+def build(vm: Machine, call: Call) -> Value:
+    module = modelled_instance(vm, call.name)
+    vm.call(vm.attribute(module, "__init__"), call)
+    return module
+
+
+def _initialise(vm: Machine, call: Call) -> Value:
+    module, row = self_of(vm, call), _row(call)
+    settings: dict[str, Value] = {"training": TRUE}
+    for position, (name, default) in enumerate(row.signature.items(), 1):
+        is_open = default is ... or call.more_keywords
+        settings[name] = call.get(position, name) or (Unknown(f"`{name}`") if is_open else Const(default))
+    parameters, buffers = _tensor_names(row, settings)
+    settings |= dict.fromkeys((*row.parameters, *row.buffers, *(_STATISTICS * ("running_stats" in row.flags))), NONE)
+    for name in (*parameters, *buffers):
+        tensor = settings[name] = fresh(vm, _weight_shape(row, name, settings), "float")
+        tensor.role = "parameter" if name in parameters else "buffer"
+        if "lazy" in row.flags:
+            tensor.state["cold"] = TRUE
+        if name in parameters:
+            make_leaf(tensor)
+    for name, value in settings.items():
+        owner = module
+        *path, last = name.split(".")
+        for part in path:
+            child = owner.attributes.get(part)
+            if not isinstance(child, Instance):
+                child = owner.attributes[part] = modelled_instance(vm, "torch.nn.Linear", training=TRUE)
+            owner = child
+        vm.write(owner.attributes, last, value)
+    if "lazy" in row.flags:
+        vm.write(module.attributes, COLD, TRUE)
+    if vm.stack and (parameters or buffers):
+        random_init, lazy = "random_init" in row.flags, "lazy" in row.flags
+        vm.emit(
+            ModuleBuild(stack=vm.stack, op=f"nn.{row.name}", random_init=random_init, lazy=lazy, inference=vm.inference)
+        )
+    return NONE
+
+
+def _tensor_names(row: StockLayer, settings: dict[str, Value]) -> tuple[list[str], list[str]]:
+    parameters, buffers = list(row.parameters), list(row.buffers)
+    if (affine := settings.get("affine", settings.get("elementwise_affine"))) is not None:
+        parameters = [] if as_flag(affine) is False else parameters or ["weight", "bias"]
+    if as_flag(settings.get("bias"), True) is False:
+        parameters = [name for name in parameters if "bias" not in name]
+    if "running_stats" in row.flags:
+        buffers = [] if as_flag(settings.get("track_running_stats"), True) is False else list(_STATISTICS)
+    return parameters, buffers
+
+
+def _weight_shape(row: StockLayer, name: str, settings: dict[str, Value]) -> Shape:
+    if row.operator != "F.linear":
+        return None
+    sizes = as_int(settings.get("out_features")), as_int(settings.get("in_features"))
+    return sizes if name == "weight" else sizes[:1]
+
+
+def _forward(vm: Machine, call: Call) -> Value:
+    module, row = self_of(vm, call), _row(call)
+    op, given = f"nn.{row.name}", [as_tensor(vm, each) for each in call.positional[1:]]
+    if row.name == "Identity":
+        return call.at(1, "input")
+    operation = operator(row.operator)
+    is_stateless = not row.parameters and "running_stats" not in row.flags and "returns_pair" not in row.flags
+    if operation and (is_stateless or row.operator == "F.linear") and given:
+        names = operation.parameters[len(given) :]
+        keywords = {name: value for name in names if (value := module.attributes.get(name))} | call.keywords
+        if "dropout" in row.flags and "training" in names:
+            keywords["training"] = vm.attribute(module, "training")
+        with vm.setting(origin=module_tree.origin(module)):
+            return operators.apply(vm, operation, Call(given, keywords), op)
+    return _stateful(vm, module, row, call.with_positional(given), op)
+
+
+def _stateful(vm: Machine, module: Instance, row: StockLayer, call: Call, op: str) -> Value:
+    weights = [tensor for *_, tensor in module_tree.tensors(module, "parameter")]
+    buffers = [tensor for *_, tensor in module_tree.tensors(module, "buffer")]
+    inputs = gather(vm, *call.values, *weights, *buffers)
+    if vm.stack:
+        with vm.setting(origin=module_tree.origin(module)):
+            inputs = _report(vm, module, row, call, inputs, op)
+    first = call.get(0)
+    shape = first.shape if isinstance(first, Tensor) else None
+    keeps_shape, keeps_rank = "Norm" in row.name or "Transformer" in row.name, "Conv" in row.name
+    result = derive(
+        vm, inputs, row.name, shape if keeps_shape else shape and (None,) * len(shape) if keeps_rank else None, "float"
+    )
+    if isinstance(first, Tensor):
+        by_weights = backward_layers(vm, gather(vm, *weights).carried)
+        by_input = backward_layers(vm, first.carried)
+        if "saves_input" in row.flags:
+            save(
+                vm,
+                result.own_node,
+                first,
+                by_weights if "saves_only_for_parameters" in row.flags else by_weights | by_input,
+                op,
+            )
+        if keeps_rank and isinstance(weight := module.attributes.get("weight"), Tensor):
+            save(vm, result.own_node, weight, by_input, op)
+    if "returns_pair" not in row.flags:
+        return result
+    state = derive(vm, inputs, row.name, None, "float")
+    return vm.pair(result, vm.pair(state, derive(vm, inputs, row.name, None, "float")) if row.name == "LSTM" else state)
+
+
+def _report(vm: Machine, module: Instance, row: StockLayer, call: Call, inputs: Inputs, op: str) -> Inputs:
+    slots = module.attributes
+    training = as_flag(slots.get("training"), None)
+    statistics = [each for name in _STATISTICS if isinstance(each := slots.get(name), Tensor)]
+    if statistics and "running_stats" in row.flags and as_flag(slots.get("track_running_stats"), True):
+        if training:
+            value, counts = operand(vm, *call.values), "counts_batches" in row.flags
+            vm.emit(
+                RunningStats(
+                    stack=vm.stack, op=op, value=value, statistics=operand(vm, *statistics), counts_batches=counts
+                )
+            )
+        vm.log.needs_callers = vm.log.needs_callers or training is None
+    is_recurrent = any(base in _RECURRENT for base in row.bases)
+    has_gaps = not is_recurrent or (as_int(slots.get("num_layers")) or 1) > 1  # It drops only between its layers.
+    if (
+        "dropout" in row.flags
+        and has_gaps
+        and hazards.is_dropping(vm, training, slots.get("p") or slots.get("dropout"))
+    ):
+        inputs = hazards.draw(vm, op, inputs)
+    operation = operator(row.operator) if "Embedding" in row.name else None
+    flags = operation.flags if operation else row.flags
+    if flags & hazards.LIMITS or is_recurrent:
+        initial = call.get(1, "hx")
+        state = (Operand() if is_none(initial) or not initial else operand(vm, initial)) if is_recurrent else None
+        inputs = hazards.limited(vm, op, flags, [*call.values, *inputs.tensors], inputs, op, state)
+    return inputs
+
+
+def _register_layers() -> None:
+    parts: dict[str, Model] = {"": build, ".__init__": _initialise, ".forward": _forward}
+    parts |= dict.fromkeys((".reset_parameters", ".flatten_parameters", ".reset_running_stats"), lambda vm, call: NONE)
+    for name in lines_by_name(LAYERS).keys() - {"Module"}:
+        for suffix, function in parts.items():
+            MODELS.setdefault(f"torch.nn.{name}{suffix}", function)
+
+
+_register_layers()

@@ -1,0 +1,110 @@
+"""When a transform returns or a backward pass runs: which events mattered to it?"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from tlint.values.flow import Leaf, Link, Node, Passage, Sighting, upstream
+from tlint.values.tensors import AUTOGRAD, GRADIENT_MODES
+from tlint.vocabulary.events import DataWrite, Event, Leak, Write
+from tlint.vocabulary.transforms import Layer, Mode
+
+if TYPE_CHECKING:
+    from tlint.interpreter.machine import Machine
+
+_LIVE = (Passage.OPEN,)
+_DIFFERENTIABLE = (Passage.OPEN, Passage.CUT)
+
+
+def transform_returned(vm: Machine, layers: frozenset[Layer], result: Node, first_sighting: int) -> None:
+    differentiates = any(layer.mode in GRADIENT_MODES for layer in layers)
+    for node in upstream([result], _DIFFERENTIABLE if differentiates else tuple(Passage)):
+        sighting = node.sighting
+        if not sighting or (differentiates and (sighting.cancels or node.passage is Passage.STOP)):
+            continue
+        if isinstance(sighting.event, Leak):
+            _reused(vm, sighting, sighting.event, first_sighting)
+        elif not layers.isdisjoint(sighting.concerns):
+            vm.log.flowed.add(sighting)
+            vm.log.judge(sighting, replace(sighting.event, reaches_result=True, result_of=layers))
+    if reverse := frozenset(layer for layer in layers if layer.mode is Mode.REVERSE):
+        _check_saved(vm, list(upstream([result], _LIVE)), reverse, None)
+
+
+def _reused(vm: Machine, sighting: Sighting, leak: Leak, first_sighting: int) -> None:
+    """A value that each call replaces is state, which a gradient may take for a constant. A cache is not."""
+    is_state = any(each.at is sighting.at for each in vm.log.sightings[first_sighting:])
+    if not is_state or any(layer.mode is Mode.VMAP for layer in leak.value.carried):
+        vm.log.judge(sighting, replace(leak, reused=True))
+
+
+def _check_saved(vm: Machine, live: Sequence[Node], layers: frozenset[Layer], backward: Link | None) -> None:
+    for node in live:
+        for saved in () if node.consumed else node.saved:
+            write = saved.spoilt_by() if not layers.isdisjoint(saved.layers) else None
+            event = write and write.sighting.event
+            if write and isinstance(event, Write | DataWrite):
+                event = (
+                    replace(event, saved=True, saved_by=saved.by)
+                    if isinstance(event, Write)
+                    else replace(event, saved=True)
+                )
+                spoilt = _under_autograd(event) if backward else event
+                vm.log.judge(write.sighting, spoilt, backward, (saved.at, f"`{saved.by}` saves the tensor"))
+
+
+def _under_autograd(event: Event) -> Event:
+    return replace(event, stack=(AUTOGRAD, *event.stack))
+
+
+def backward_ran(
+    vm: Machine, outputs: Sequence[Node], inputs: Sequence[Node] | None, link: Link, *, frees: bool
+) -> None:
+    """Judge the graph under plain autograd. Without `inputs`, every leaf that it reaches gets a gradient."""
+    live = list(upstream(outputs, _LIVE, past_leaves=False))
+    _check_saved(vm, live, frozenset([AUTOGRAD]), link)
+    reached = {node.leaf for node in live if node.leaf}
+    for leaf in reached:
+        leaf.hidden_by.clear()
+        leaf.has_gradient = leaf.has_gradient or inputs is None
+    for node in list(upstream(outputs, _DIFFERENTIABLE, past_leaves=inputs is not None)):
+        sighting = node.sighting
+        if not sighting or AUTOGRAD not in sighting.concerns or sighting.cancels or node.consumed:
+            continue
+        behind = [each for each in upstream(node.parents, _LIVE) if not each.consumed or each.leaf]
+        hidden = _leaves_behind(node)
+        if node.passage is Passage.OPEN or (set(behind) & set(inputs) if inputs is not None else hidden & reached):
+            judge_cut(vm, sighting, link)
+        elif inputs is None:
+            for leaf in hidden:
+                leaf.hidden_by.append((sighting, link))
+    for node in live if frees else ():
+        node.consumed = not node.leaf and node.op != "view"
+
+
+def _leaves_behind(cut: Node) -> set[Leaf]:
+    """Return the leaves whose gradient the cut loses. A graph that an earlier backward pass freed has none to lose."""
+    found: set[Leaf] = set()
+    pending, seen = list(cut.parents), set(cut.parents)
+    while pending:
+        node = pending.pop()
+        if node.leaf:
+            found.add(node.leaf)
+        elif node.passage is Passage.OPEN and not node.consumed:
+            pending += [parent for parent in node.parents if parent not in seen]
+            seen.update(node.parents)
+    return found
+
+
+def judge_cut(vm: Machine, sighting: Sighting, backward: Link) -> None:
+    vm.log.flowed.add(sighting)
+    event = replace(_under_autograd(sighting.event), reaches_result=True, result_of=frozenset([AUTOGRAD]))
+    vm.log.judge(sighting, event, backward)
+
+
+def gradient_used(vm: Machine, leaf: Leaf | None) -> None:
+    """The leaf's gradient is read, or an optimizer steps by it, so a cut that hid the leaf was not meant."""
+    while leaf and leaf.hidden_by:
+        judge_cut(vm, *leaf.hidden_by.pop())

@@ -1,0 +1,186 @@
+"""`vmap`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from tlint.python_model.registry import model
+from tlint.syntax.places import Place
+from tlint.values.flow import Node, Passage, upstream
+from tlint.values.kinds import (
+    Call,
+    Const,
+    Dict,
+    External,
+    Instance,
+    Plain,
+    Seq,
+    Unknown,
+    Value,
+    as_int,
+    as_str,
+    is_none,
+    unwrapped,
+)
+from tlint.values.tensors import Tensor
+from tlint.values.trees import leaves, tensors_in
+from tlint.vocabulary.events import Misuse
+from tlint.vocabulary.transforms import Layer, Mode
+
+from . import boundary, shapes
+from .boundary import Transform
+from .module_tree import is_module
+
+if TYPE_CHECKING:
+    from tlint.interpreter.machine import Machine
+
+
+@model("torch", "vmap")
+@model("torch.func", "vmap chunk_vmap")
+def _vmap(vm: Machine, options: Call) -> Value:
+    function = options.at(0, "func")
+    unknown = Unknown("`in_dims`") if options.more_keywords else None
+    in_dims = options.get(1, "in_dims") or unknown or Const(0)
+    randomness = as_str(options.get(3, "randomness") or unknown or Const("error"))
+
+    def run(vm: Machine, call: Call, site: Place) -> Value:
+        result: Value = call.at(0)
+        # Chunks are separate calls, so the second sees what the first one left behind.
+        for _ in range(1 if is_none(options.get(None, "chunk_size")) else 2):
+            transform = Transform("vmap", site, function, (Layer(Mode.VMAP, "vmap", randomness=randomness),))
+            result = _Mapping(vm, transform, call).run(in_dims, options.at(2, "out_dims", Const(0)))
+        return result
+
+    return boundary.transformed(vm, "vmap", function, run, len(in_dims.items.known) if isinstance(in_dims, Seq) else 1)
+
+
+class _Mapping:
+    def __init__(self, vm: Machine, transform: Transform, call: Call) -> None:
+        self._vm, self._transform, self._call = vm, transform, call
+        self._mapped: list[Tensor] = []
+        self._size: int | None = None
+
+    def run(self, in_dims: Value, out_dims: Value) -> Value:
+        vm, call = self._vm, self._call
+        if not self._fits(in_dims):
+            return Unknown("the result of a call that raises")
+        dims = in_dims.items if isinstance(in_dims, Seq) else None
+        positional = [
+            self._enter(
+                each, in_dims if not dims else dims.known[n] if n < len(dims.known) else dims.rest or Const(None)
+            )
+            for n, each in enumerate(call.positional)
+        ]
+        inner = call.with_positional(positional)
+        if call.more:
+            inner.more = self._enter(call.more, vm.join(dims.all[len(positional) :] or dims.all) if dims else in_dims)
+        suspects = {name: self._marked(each) for name, each in call.keywords.items() if self._looks_like_a_batch(each)}
+        inner.keywords = {**call.keywords, **suspects}
+        result = boundary.run(vm, self._transform, inner)
+        for name, suspect in suspects.items():
+            if _is_summed_whole(suspect, result):
+                self._misuse(
+                    "batch_by_keyword", f"`{name}` holds a batch, but an argument passed by keyword is not mapped"
+                )
+        if not call.is_assumed or is_none(result):
+            check_result(vm, self._transform, result, is_none(out_dims) or isinstance(out_dims, Seq))
+        axis = out_dims if as_int(out_dims) is not None else None
+        return boundary.leave(vm, self._transform, result, lambda shape: shapes.inserted(shape, axis, self._size))
+
+    def _misuse(self, problem: Misuse, detail: str) -> None:
+        if not self._call.is_assumed:
+            boundary.misuse(self._vm, self._transform, problem, detail)
+
+    def _fits(self, in_dims: Value) -> bool:
+        call = self._call
+        if call.more or call.is_assumed:
+            return True
+        if isinstance(in_dims, Seq) and not in_dims.items.rest and len(in_dims.items.known) != len(call.positional):
+            counts = len(in_dims.items.known), len(call.positional)
+            self._misuse("in_dims", "`in_dims` has {} entries for {} positional arguments".format(*counts))
+            return False
+        if not call.positional or all(map(is_none, leaves(in_dims))):
+            self._misuse("nothing_mapped", "no positional argument has a batch dimension")
+            return False
+        return True
+
+    def _enter(self, value: Value, dim: Value) -> Value:
+        vm, inner, dims = self._vm, unwrapped(value), unwrapped(dim)
+        if isinstance(dims, Seq) and isinstance(inner, Seq) and not dims.items.rest and not inner.items.rest:
+            parts = iter(dims.items.known)
+            return _rebuilt(vm, value, [self._enter(each, next(parts, Const(None))) for each in inner.items.known])
+        if isinstance(dims, Dict) and isinstance(inner, Dict):
+            unknown = Unknown("a dimension")
+            return vm.mapping(
+                {key: self._enter(each, dims.state.get(key, unknown)) for key, each in inner.state.items()}
+            )
+        found = [None if isinstance(each, Unknown | External) else not is_none(each) for each in leaves(dim)]
+        is_mapped = found[0] if len(set(found)) == 1 else None
+        if is_mapped is False:
+            return value
+        return vm.map_leaves(value, lambda leaf: self._enter_leaf(leaf, dim, is_mapped, leaf is value))
+
+    def _enter_leaf(self, leaf: Value, dim: Value, is_mapped: bool | None, is_whole: bool) -> Value:
+        is_number = isinstance(leaf, Const) or (isinstance(leaf, Plain) and leaf.kind != "array")
+        if is_mapped and is_whole and (is_number or is_module(leaf)):
+            self._misuse("not_a_tensor", "an argument that is not a tensor is mapped")
+        if isinstance(leaf, Tensor) and is_mapped:
+            self._mapped.append(leaf)
+            axis = as_int(dim)
+            if leaf.shape and axis is not None and -len(leaf.shape) <= axis < len(leaf.shape):
+                self._size = leaf.shape[axis] or self._size
+        return boundary.enter(
+            self._vm,
+            self._transform,
+            leaf,
+            is_carried=is_mapped,
+            shape=lambda old: old and shapes.reduced(old, dim, None),
+        )
+
+    def _looks_like_a_batch(self, value: Value) -> bool:
+        if (
+            not isinstance(value, Tensor)
+            or not value.shape
+            or None in value.shape
+            or value.shape.count(self._size) != 1
+        ):
+            return False
+        is_same = any(each.state is value.state for each in self._mapped)
+        return value.shape[0] == self._size and not is_same and any(each.shape == value.shape for each in self._mapped)
+
+    def _marked(self, value: Value) -> Tensor:
+        marked = boundary.enter(self._vm, self._transform, value, is_carried=False)
+        assert isinstance(marked, Tensor)
+        marked.own_node = Node(tuple(filter(None, [marked.own_node])))
+        return marked
+
+
+def _rebuilt(vm: Machine, like: Value, parts: list[Value]) -> Value:
+    inner = unwrapped(like)
+    assert isinstance(inner, Seq)
+    sequence = vm.seq(inner.kind, parts)
+    return replace(like, payload=sequence) if isinstance(like, Instance) else sequence
+
+
+def _is_summed_whole(suspect: Tensor, result: Value) -> bool:
+    """Say whether nothing treats the batch axis as an axis of its own, as a pairwise computation would."""
+    outputs = tensors_in(result)
+    if not outputs or any(each.shape != () or not each.node for each in outputs):
+        return False
+    users = [
+        node
+        for node in upstream([each.node for each in outputs if each.node], tuple(Passage))
+        if node is not suspect.own_node and suspect.own_node in upstream([node], tuple(Passage))
+    ]
+    return bool(users) and all(node.op in ("pointwise", "sub", "total", "") for node in users)
+
+
+def check_result(vm: Machine, transform: Transform, result: Value, allows_others: bool = False) -> bool:
+    if allows_others or not (isinstance(result, Const) or (isinstance(result, Plain) and result.kind != "array")):
+        return True
+    what = "nothing" if is_none(result) else "a Python value, not a tensor"
+    # A number that came out of a tensor is reported where it left torch.
+    if not (isinstance(result, Plain) and result.node and transform.name == "vmap"):
+        boundary.misuse(vm, transform, "bad_result", f"{boundary.describe(transform.function)} returns {what}")
+    return False

@@ -1,0 +1,179 @@
+"""In-place writes, through `.data` too."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal
+
+from tlint.python_model.registry import Model, family
+from tlint.torch_facts.rows import Operator
+from tlint.torch_facts.tables import operator
+from tlint.values.flow import Node, Overwrite, Passage, Sighting
+from tlint.values.kinds import Call, Value
+from tlint.values.tensors import AUTOGRAD, GRADIENT_MODES, Tensor, Written, without_gradients
+from tlint.vocabulary.events import DataWrite, Write
+from tlint.vocabulary.transforms import Mode
+
+from . import hazards, operators
+from .operands import Inputs, concerned, gather, operand
+from .presumed import as_tensor
+
+if TYPE_CHECKING:
+    from tlint.interpreter.machine import Machine
+
+Form = Literal["method", "augmented", "item", "mask", "out"]
+_SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
+_SYMBOLS |= {"and": "&", "or": "|", "xor": "^", "lshift": "<<", "rshift": ">>"}
+_SHIFTS = frozenset({"add", "sub", "subtract", "addcmul", "addcdiv", "index_add", "scatter_add"})
+_FIXED_INITIALISERS = ("zeros_", "ones_", "constant_", "eye_", "dirac_")
+
+
+def write(
+    vm: Machine,
+    target: Tensor,
+    sources: Sequence[Value],
+    form: Form,
+    op: str,
+    name: str,
+    index: Sequence[Value] = (),
+    *,
+    rebinds: bool = False,
+) -> Node | None:
+    """Emit the write, and let the target's aliases see what was written. Return the write's node."""
+    inputs = gather(vm, *sources, *index)
+    if target.alias:
+        if target.alias.statement is vm.statement:
+            target.alias.read.withdrawn = True  # `.data` was read only to write through it.
+        shifts = name in _SHIFTS
+        write_data(vm, target.alias.original, sources, op, in_place=True, rebinds=rebinds, shifts=shifts, part=target)
+        return None
+    event = Write(
+        stack=vm.stack,
+        op=op,
+        form=form,
+        target=operand(vm, target),
+        source=operand(vm, *sources),
+        index=operand(vm, *index),
+        operator=name,
+        recorded=vm.grad_enabled,
+        inference=vm.inference,
+    )
+    sighting = vm.emit(event, concerned(vm, inputs.carried | target.carried))
+    target.overwrites.append(Overwrite(sighting, vm.tick(), vm.ways))
+    if not vm.grad_enabled and not vm.stack:
+        return None  # An update or an initialisation: the tensor keeps no trace of where its values came from.
+    has_gradient = vm.grad_enabled and target.dtype not in ("int", "bool")
+    if not has_gradient:
+        inputs = replace(
+            inputs, nodes=[Node(tuple(inputs.nodes), Passage.STOP)], carried=without_gradients(inputs.carried)
+        )
+    return _record(vm, target, inputs, Node(tuple(inputs.nodes), sighting=sighting if has_gradient else None))
+
+
+def _record(vm: Machine, target: Tensor, inputs: Inputs, node: Node) -> Node:
+    old = target.state.get("written")
+    old = old if isinstance(old, Written) else Written(frozenset(), None, True)
+    carried = old.carried.union(layer for layer in inputs.carried if layer.mode is not Mode.VMAP)
+    # Only a write that raises could batch the target, so its `vmap` layers stay as sure as they were.
+    both = Node((node, old.node)) if old.node else node
+    vm.heap.write(target.state, "written", Written(carried, both, old.certain))
+    return node
+
+
+def write_data(
+    vm: Machine,
+    target: Tensor,
+    sources: Sequence[Value],
+    op: str,
+    *,
+    in_place: bool,
+    rebinds: bool,
+    shifts: bool = False,
+    part: Tensor | None = None,
+) -> None:
+    inputs = gather(vm, *sources)
+    event = DataWrite(
+        stack=vm.stack,
+        op=op,
+        target=operand(vm, target),
+        source=operand(vm, *sources),
+        rebinds=rebinds,
+        in_place=in_place,
+        shifts=shifts,
+        inference=vm.inference,
+    )
+    tracers = frozenset(layer for layer in vm.stack if layer.mode not in GRADIENT_MODES)
+    sighting = vm.emit(event, concerned(vm, inputs.carried) | target.carried | tracers)
+    if target.presumed:
+        target.presumed.sightings.append(sighting)
+    if in_place:
+        target.overwrites.append(Overwrite(sighting, vm.tick(), vm.ways, bool(part and part.is_part)))
+    else:
+        target.shape = None
+    is_computed = AUTOGRAD in target.carried and not target.leaf
+    if vm.stack or is_computed or _is_mid_forward(vm, target, sighting):
+        own = [node] if (node := target.node) and not shifts else []
+        loses_only_history = Node(tuple(own), Passage.CUT, sighting=sighting) if own else None
+        written = Node(tuple(inputs.nodes), Passage.CUT, sighting=sighting)
+        node = Node((written, loses_only_history)) if loses_only_history else written
+        _record(vm, target, replace(inputs, carried=without_gradients(inputs.carried)), node)
+
+
+def _is_mid_forward(vm: Machine, target: Tensor, sighting: Sighting) -> bool:
+    """Under plain autograd, a write to a leaf counts only for what the same call goes on to compute from it."""
+    frame, before = vm.frame, target.state.get("written")
+    is_local = any(isinstance(each, Tensor) and each.state is target.state for each in frame.variables.values())
+    if not (frame.code and is_local and vm.grad_enabled) or target.role or vm.initialising:
+        return False
+    concerns, sighting.concerns = sighting.concerns, frozenset()
+
+    def finish() -> None:
+        assert isinstance(sighting.event, DataWrite)
+        sighting.event, sighting.concerns = replace(sighting.event, mid_forward=True), concerns
+        if target.leaf:
+            vm.heap.write(target.state, "written", before)
+
+    frame.on_return += (finish,)
+    return True
+
+
+def write_in_place(vm: Machine, row: Operator, call: Call, target: Tensor, sources: Sequence[Value], op: str) -> Value:
+    form: Form = "augmented" if op.endswith("=") else "method"
+    name = row.name.removeprefix("F.").removesuffix("_")
+    label = op if "writes" in row.flags else "inplace=True"
+    if "dropout" in name and "writes" not in row.flags:
+        return target
+    node = write(vm, target, sources, form, label, name, rebinds=call.name == "rebinds")
+    saving = row if "writes" in row.flags else operator(f"{name}_")
+    if saving:
+        operators.save_arguments(vm, saving, call, node, target, op)
+    return target
+
+
+def write_out(vm: Machine, row: Operator, target: Tensor, result: Value, sources: Sequence[Value], op: str) -> Value:
+    write(vm, target, sources, "out", op, row.name)
+    return target
+
+
+def augmented_operator(vm: Machine, op: str, target: Tensor, value: Value, *, rebinds: bool = False) -> Value:
+    row = operator(f"{operators.binary_name(op)}_")
+    if row is None:
+        return operators.binary_operator(vm, op, target, value)
+    call = Call([target, value], name="rebinds" if rebinds and target.alias else "")
+    return write_in_place(vm, row, call, target, [value], f"{_SYMBOLS[op]}=")
+
+
+def _initialise(vm: Machine, call: Call) -> Value:
+    target, op = as_tensor(vm, call.at(0, "tensor")), f"nn.init.{call.member}"
+    if isinstance(target, Tensor):
+        if call.member not in _FIXED_INITIALISERS:
+            hazards.draw(vm, op, Inputs(), operand(vm, target))
+        with vm.setting(grad_enabled=False):
+            write(vm, target, call.positional[1:], "method", op, call.member.removesuffix("_"))
+    return target
+
+
+@family("torch.nn.init")
+def _find_initialiser(name: str) -> Model | None:
+    return _initialise if name.endswith("_") else None

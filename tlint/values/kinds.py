@@ -1,0 +1,266 @@
+"""The kinds of value other than tensors. Values compare by identity."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from tlint.syntax import ir
+from tlint.syntax.places import Place
+from tlint.vocabulary.transforms import Layer
+
+from .flow import Node
+from .heap import Store
+
+if TYPE_CHECKING:
+    from tlint.interpreter.frames import Frame, Namespace
+    from tlint.interpreter.machine import Machine
+
+NO_LAYERS: frozenset[Layer] = frozenset()
+
+
+class Value:
+    __slots__ = ()
+
+
+@dataclass(slots=True, eq=False)
+class Const(Value):
+    """A number, a string, `None` or the like, whose value is known."""
+
+    value: object
+
+
+@dataclass(slots=True, eq=False)
+class Plain(Value):
+    """Not a tensor, and of unknown value."""
+
+    #: `int`, `float`, `bool`, `number`, `str`, `array`, `device`, `dtype` or `generator`.
+    kind: str
+    node: Node | None = None
+    #: The compilers and tracers whose input it was read from.
+    carried: frozenset[Layer] = NO_LAYERS
+    #: For a `dtype`: `float`, `int` or `bool`. For a `bool`: `training`, if it is a module's unknown mode.
+    hint: str | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Unknown(Value):
+    #: Why it is unknown, as a noun phrase.
+    reason: str
+    node: Node | None = None
+    #: It comes from a parameter of the function where the analysis began, so that function's callers know more.
+    from_caller: bool = False
+    #: The layers that transform it, should its use show that it is a tensor.
+    carried: frozenset[Layer] = NO_LAYERS
+
+
+@dataclass(slots=True, eq=False)
+class Union(Value):
+    options: tuple[Value, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Items(Value):
+    """The content of a sequence: these items, then any number that are like `rest`."""
+
+    known: tuple[Value, ...] = ()
+    rest: Value | None = None
+
+    @property
+    def all(self) -> tuple[Value, ...]:
+        return self.known if self.rest is None else (*self.known, self.rest)
+
+
+@dataclass(slots=True, eq=False)
+class Seq(Value):
+    #: `list`, `tuple`, `set`, `range` or `iterator`.
+    kind: str
+    state: Store
+
+    @property
+    def items(self) -> Items:
+        content = self.state[ITEMS]
+        assert isinstance(content, Items)
+        return content
+
+
+@dataclass(slots=True, eq=False)
+class Dict(Value):
+    """Its keys are Python's own for constants, else the values themselves. `REST` stands for unknown keys."""
+
+    state: Store
+    #: A `defaultdict`'s.
+    factory: Value | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Slice(Value):
+    bounds: tuple[Value, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Function(Value):
+    code: ir.Function
+    closure: Frame
+    defaults: dict[str, Value]
+    attributes: Store
+
+
+@dataclass(slots=True, eq=False)
+class Method(Value):
+    function: Value
+    receiver: Value
+
+
+@dataclass(slots=True, eq=False)
+class Descriptor(Value):
+    #: `staticmethod`, `classmethod`, `property` or `cached_property`.
+    kind: str
+    function: Value
+    setter: Value | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Class(Value):
+    """A class that was read, which has `members`, or one that is modelled, which has its dotted name alone."""
+
+    name: str
+    members: Namespace | None = None
+    code: ir.Class | None = None
+    mro: tuple[Class, ...] = ()
+    #: The dotted names of the modelled classes in `mro`.
+    ancestry: frozenset[str] = frozenset()
+    #: It inherits from something that is neither read nor modelled, so it may have any attribute.
+    is_open: bool = False
+    #: Of a class that `namedtuple` made.
+    fields: tuple[str, ...] = ()
+
+
+@dataclass(slots=True, eq=False)
+class Instance(Value):
+    cls: Class
+    attributes: Store
+    #: The list, tuple or dict that an instance of a subclass of these is.
+    payload: Seq | Dict | None = None
+    built_at: Place | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Super(Value):
+    after: Class
+    receiver: Value
+
+
+@dataclass(slots=True, eq=False)
+class Module(Value):
+    name: str
+    path: str | None
+    #: Where its submodules are, if it is a package.
+    folders: tuple[str, ...]
+    namespace: Namespace | None = None
+
+
+@dataclass(slots=True, eq=False)
+class External(Value):
+    """Something of torch, NumPy or the standard library, by its dotted name. It is modelled, or opaque."""
+
+    name: str
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """The arguments of a call."""
+
+    positional: list[Value] = field(default_factory=list)
+    keywords: dict[str, Value] = field(default_factory=dict)
+    #: What any number of further positional arguments are like.
+    more: Value | None = None
+    more_keywords: Value | None = None
+    #: The callee's dotted name, when it is an `External`.
+    name: str = ""
+    #: The analysis made the arguments up from a signature, so nothing can be wrong with them.
+    is_assumed: bool = False
+
+    def get(self, position: int | None, keyword: str = "") -> Value | None:
+        if position is not None and position < len(self.positional):
+            return self.positional[position]
+        return self.keywords.get(keyword, None if position is None else self.more)
+
+    def at(self, position: int | None, keyword: str = "", default: Value | None = None) -> Value:
+        return self.get(position, keyword) or default or NONE
+
+    @property
+    def values(self) -> list[Value]:
+        return [*self.positional, *self.keywords.values(), *filter(None, (self.more, self.more_keywords))]
+
+    @property
+    def member(self) -> str:
+        return self.name.rpartition(".")[2]
+
+    def with_positional(self, positional: list[Value]) -> Call:
+        return Call(positional, self.keywords, self.more, self.more_keywords, self.name, self.is_assumed)
+
+
+@dataclass(slots=True, eq=False)
+class Builtin(Value):
+    """A callable that a model made, such as a `partial` or a transformed function."""
+
+    name: str
+    run: Callable[[Machine, Call], Value]
+    #: What it stands in for: that answers for its attributes and its signature.
+    wrapped: Value | None = None
+    #: How many positional arguments of `wrapped` it supplies itself, and which keywords.
+    bound: int = 0
+    bound_keywords: frozenset[str] = frozenset()
+    #: How many positional arguments it needs at least.
+    arity: int = 0
+
+
+@dataclass(slots=True, eq=False)
+class Manager(Value):
+    """A modelled context manager. `around` calls the body with the value for `as`."""
+
+    around: Callable[[Machine, Callable[[Value], None]], None]
+
+
+@dataclass(slots=True, eq=False)
+class Deferred(Value):
+    """An imported name, which is resolved when it is first read."""
+
+    resolve: Callable[[], Value]
+
+
+ITEMS: Hashable = object()
+REST: Hashable = object()
+NONE, TRUE, FALSE = Const(None), Const(True), Const(False)
+
+
+def options(value: Value) -> tuple[Value, ...]:
+    return value.options if isinstance(value, Union) else (value,)
+
+
+def is_none(value: Value | None) -> bool:
+    return value is None or (isinstance(value, Const) and value.value is None)
+
+
+def as_int(value: Value | None) -> int | None:
+    return value.value if isinstance(value, Const) and isinstance(value.value, int) else None
+
+
+def as_str(value: Value | None) -> str | None:
+    return value.value if isinstance(value, Const) and isinstance(value.value, str) else None
+
+
+def as_flag(value: Value | None, default: bool | None = False) -> bool | None:
+    """Return what an optional argument says, or `None` when it is unknown."""
+    return default if value is None else bool(value.value) if isinstance(value, Const) else None
+
+
+def from_fact(fact: bool | None) -> Value:
+    return Plain("bool") if fact is None else TRUE if fact else FALSE
+
+
+def unwrapped(value: Value) -> Value:
+    """Return the list, tuple or dict that an instance of a subclass is, else the value."""
+    return value.payload if isinstance(value, Instance) and value.payload else value

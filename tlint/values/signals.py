@@ -1,0 +1,22 @@
+"""The ways in which interpreted code leaves a block."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .kinds import NONE, Value
+
+
+@dataclass(slots=True, eq=False)
+class Exit(Value):
+    #: `return`, `break` or `continue`.
+    kind: str
+    value: Value = NONE
+
+
+class Raised(Exception):
+    """The interpreted code raises on every way from here."""
+
+
+class OutOfSteps(Exception):
+    """The run has used up its budget."""

@@ -1,0 +1,106 @@
+"""A tensor: which transforms carry it, what it was computed from, and whose memory it shares."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from tlint.vocabulary.transforms import Layer, Mode
+
+from .flow import Leaf, Node, Overwrite, Sighting, merge
+from .heap import Store
+from .kinds import NO_LAYERS, Class, Value
+
+#: `None` for an unknown size, or for an unknown number of dimensions.
+Shape = tuple[int | None, ...] | None
+
+#: Carries every tensor that requires a gradient. It joins the stack once a backward pass follows.
+AUTOGRAD = Layer(Mode.AUTOGRAD, "backward")
+GRADIENT_MODES = (Mode.REVERSE, Mode.FORWARD, Mode.AUTOGRAD)
+RECORDING_MODES = (Mode.COMPILE, Mode.EXPORT, Mode.TRACE)
+
+
+def without_gradients(layers: frozenset[Layer]) -> frozenset[Layer]:
+    return frozenset(layer for layer in layers if layer.mode not in GRADIENT_MODES) if layers else layers
+
+
+@dataclass(slots=True, eq=False)
+class Written(Value):
+    """What in-place writes have added to a tensor and its views."""
+
+    carried: frozenset[Layer]
+    node: Node | None
+    certain: bool
+
+
+@dataclass(slots=True, eq=False)
+class Presumption:
+    """A transformed argument of unknown type is taken for a tensor, until its use shows a container."""
+
+    is_container: bool = False
+    #: The events that are void if it is one.
+    sightings: list[Sighting] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class DataAlias:
+    """Marks the result of `original.data`, and views of it."""
+
+    original: Tensor
+    read: Sighting
+    statement: object
+
+
+@dataclass(slots=True, eq=False)
+class Stored:
+    """A tensor was put in something that outlives `layers`, which carry it."""
+
+    sighting: Sighting
+    layers: frozenset[Layer]
+    time: int
+
+
+@dataclass(slots=True, eq=False)
+class Tensor(Value):
+    #: Shared by views. It holds `written`, and for a lazy parameter `cold`.
+    state: Store
+    #: Shared by all that share the memory, detached aliases too.
+    overwrites: list[Overwrite]
+    own_layers: frozenset[Layer] = NO_LAYERS
+    own_node: Node | None = None
+    shape: Shape = None
+    #: `float`, `int` or `bool`.
+    dtype: str | None = None
+    #: False when layers that we do not know of may carry it.
+    own_certain: bool = True
+    #: The layers that were given it, or the tensor that it views, as an argument.
+    received: frozenset[Layer] = NO_LAYERS
+    leaf: Leaf | None = None
+    #: `parameter` or `buffer`.
+    role: str | None = None
+    #: A view of some of the memory, or of all of it in another order.
+    is_part: bool = False
+    is_sibling_view: bool = False
+    alias: DataAlias | None = None
+    presumed: Presumption | None = None
+    leak: Stored | None = None
+    cls: Class | None = None
+    attributes: Store | None = None
+
+    @property
+    def carried(self) -> frozenset[Layer]:
+        written = self.state.get("written")
+        return self.own_layers | written.carried if isinstance(written, Written) else self.own_layers
+
+    @property
+    def node(self) -> Node | None:
+        written = self.state.get("written")
+        return merge(self.own_node, written.node) if isinstance(written, Written) else self.own_node
+
+    @property
+    def certain(self) -> bool:
+        written = self.state.get("written")
+        return self.own_certain and (not isinstance(written, Written) or written.certain)
+
+    @property
+    def ndim(self) -> int | None:
+        return None if self.shape is None else len(self.shape)
