@@ -76,6 +76,10 @@ def test_other_paths_are_checked_beside_a_missing_one(write, tlint):
     assert result.stdout.startswith("a.py:1:5: TL101")
 
 
+def test_an_empty_folder_is_not_passed_off_as_clean(write, tlint):
+    assert tlint("check").stdout.startswith("No Python file or notebook was found")
+
+
 def test_own_fault_is_not_mistaken_for_a_finding(write, tlint, analyzer):
     write(FAULTY)
     analyzer.afterwards = lambda: 1 / 0

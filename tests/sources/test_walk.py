@@ -16,8 +16,8 @@ def listed(top=".", excluded=(), **keywords):
 
 def test_environments_and_hidden_folders_are_skipped(write):
     skipped = ["env/pyvenv.cfg", "env/a.py", "conda/conda-meta/x", "conda/a.py", ".tox/a.py", "._a.py", "a.pyc"]
-    write(dict.fromkeys([*skipped, "x/site-packages/a.py", "a.py", "with space/b.ipynb"], ""))
-    assert listed() == ["a.py", "with space/b.ipynb"]
+    write(dict.fromkeys([*skipped, "x/site-packages/a.py", "a.py", "with space/B.IPYNB"], ""))
+    assert listed() == ["a.py", "with space/B.IPYNB"]
 
 
 def test_links_neither_loop_nor_double_a_file(write):

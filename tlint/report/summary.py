@@ -37,6 +37,8 @@ def totals(report: Report, verbose: bool) -> Iterator[str]:
     """The last line always says how much was looked at."""
     if fixable := _fixable(report):
         yield fixable
+    if not report.files and not report.unreadable:
+        yield "No Python file or notebook was found; .gitignore and `exclude` apply."
     if report.torch_is_assumed:
         yield "No environment with torch was found; name one with --python, or give --torch-version."
     versions = " and ".join(f"{major}.{minor}" for major, minor in report.torch_versions)

@@ -15,7 +15,7 @@ __all__ = ["SourceError", "decode", "is_notebook", "python_text", "read_bytes", 
 
 
 def is_notebook(path: str) -> bool:
-    return path.endswith(".ipynb")
+    return path.lower().endswith(".ipynb")
 
 
 def read_bytes(path: str) -> bytes:

@@ -56,7 +56,7 @@ def walk(top: str, excluded: Sequence[Patterns], *, budget: int | None = None) -
             if entry.is_dir(follow_symlinks=False):
                 if name[0] != "." and name not in _SKIPPED_FOLDERS and _wanted(entry.path, True, excluded, ignores):
                     pending.append((entry.path, ignores))
-            elif name.endswith(_SUFFIXES) and _is_source(entry, top) and _wanted(entry.path, False, excluded, ignores):
+            elif _is_source(entry, top) and _wanted(entry.path, False, excluded, ignores):
                 tree.files.append(entry.path)
     return tree
 
@@ -78,7 +78,8 @@ def is_installed(path: str) -> bool:
 
 
 def _is_source(entry: os.DirEntry[str], top: str) -> bool:
-    if entry.name.startswith("._"):  # macOS keeps a file's metadata under such a name on foreign disks.
+    # macOS keeps the metadata of `a.py` in `._a.py` on foreign disks.
+    if not entry.name.lower().endswith(_SUFFIXES) or entry.name.startswith("._"):
         return False
     if not entry.is_symlink():
         return entry.is_file()
