@@ -136,8 +136,10 @@ def _call_by_name(vm: Machine, module: Module, start: Start, *, trusts_defaults:
 
 
 def definition_place(vm: Machine, callee: Value) -> Place | None:
+    if isinstance(callee, Class) and callee.code:
+        return callee.code.at
     function, _ = signature(vm, callee)
-    return callee.code.at if isinstance(callee, Class) and callee.code else function and function.code.at
+    return function.code.at if function else None
 
 
 def call_uncalled(vm: Machine, start: Start) -> None:

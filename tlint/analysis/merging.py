@@ -27,9 +27,7 @@ def merge(results: Mapping[Start, Result], files: Collection[str]) -> Outcome:
     everything = results.values()
     sites = [step for result in everything for step in (*result.sites, *result.presumed_sites)]
     return Outcome(
-        findings=tuple(
-            each for each in _distinct(findings) if any(step.path in files for step in (each.span, *each.trace))
-        ),
+        findings=tuple(each for each in _distinct(findings) if _touches(each, files)),
         sites=_within(files, sites),
         unchecked=_within(files, {(step.path, step.line): step for step in reversed(unchecked)}.values()),
         unreadable=_within(files, (step for result in everything for step in result.unreadable)),
@@ -48,6 +46,10 @@ def _not_superseded(results: Mapping[Start, Result]) -> list[Result]:
         for place in () if start.assumed else result.entered:
             run_by_callers.setdefault(place, set()).update(result.sites)
     return kept[::-1]
+
+
+def _touches(finding: Finding, files: Collection[str]) -> bool:
+    return finding.span.path in files or any(step.path in files for step in finding.trace)
 
 
 def _within(files: Collection[str], steps: Iterable[Step]) -> tuple[Step, ...]:

@@ -10,16 +10,17 @@ from tlint.sources.limits import STRING_OR_COMMENT
 _DISTINCTIVE = "vmap|jacrev|jacfwd|grad_and_value|functionalize"
 #: These count only when they come from torch.
 _COMMON = "grad|vjp|jvp|hessian|linearize|jacobian|hvp|vhp|gradcheck|backward|compile|export|trace|trace_module"
-_NEEDLES = ("vmap", "jacrev", "jacfwd", "torch.func", "functorch", "autograd", ".backward(", "compile", "jit.trace")
-_NEEDLES += (
-    "torch.export",
-    "torch.jit import",
-    "from torch import",
-    "import torch as",
-    "grad(",
-    "hessian(",
-    "vjp(",
-    "jvp(",
+_NEEDLES = (
+    *("vmap", "jacrev", "jacfwd", "grad(", "hessian(", "vjp(", "jvp(", ".backward(", "compile", "jit.trace"),
+    *(
+        "torch.func",
+        "functorch",
+        "autograd",
+        "torch.export",
+        "torch.jit import",
+        "from torch import",
+        "import torch as",
+    ),
 )
 _FROM_IMPORT = re.compile(r"^[ \t]*from[ \t]+([\w.]+)[ \t]+import[ \t]*(\([^)]*\)|(?:\\\n|.)*)", re.MULTILINE)
 _IMPORT = re.compile(r"^[ \t]*import[ \t]+(.*)", re.MULTILINE)

@@ -10,7 +10,6 @@ from tlint.python_model.scalars import scalar_attribute
 from tlint.torch_model import presumed, tensor_attributes
 from tlint.torch_model.declared import wrapper_applying
 from tlint.values.kinds import (
-    NONE,
     Builtin,
     Class,
     Const,
@@ -161,7 +160,7 @@ def set_attribute(vm: Machine, owner: Value, name: str, value: Value) -> None:
             vm.invoke(found.setter, owner, value)
             return
     if isinstance(owner, Union):
-        vm.each(owner.options, lambda each: set_attribute(vm, each, name, value) or NONE)
+        vm.each(owner.options, lambda each: set_attribute(vm, each, name, value))
     elif isinstance(owner, Tensor):
         tensor_attributes.write(vm, owner, name, value)
     elif isinstance(owner, Instance | Function):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from tlint.values.flow import Sighting
 from tlint.values.heap import Changes, Store
 from tlint.values.join import join
-from tlint.values.kinds import Deferred, Value
+from tlint.values.kinds import NONE, Deferred, Value
 from tlint.values.signals import Exit, Raised
 
 if TYPE_CHECKING:
@@ -69,11 +69,11 @@ def either(vm: Machine, first: Callable[[], Value], second: Callable[[], Value],
     return join(vm.heap, staying, leaving)
 
 
-def each(vm: Machine, values: Sequence[Value], action: Callable[[Value], Value]) -> Value:
+def each(vm: Machine, values: Sequence[Value], action: Callable[[Value], Value | None]) -> Value:
     """Act on each option of a union, as the ways of a branch."""
     if len(values) == 1:
-        return action(values[0])
-    return either(vm, lambda: action(values[0]), lambda: each(vm, values[1:], action), doubt_here(vm))
+        return action(values[0]) or NONE
+    return either(vm, lambda: each(vm, values[:1], action), lambda: each(vm, values[1:], action), doubt_here(vm))
 
 
 def doubt_here(vm: Machine) -> Doubt:

@@ -186,7 +186,7 @@ def _signature(value: Value, *, identity_only: bool = False) -> Hashable:
     if isinstance(value, Const):
         return repr(value.value)
     if isinstance(value, Plain | Unknown):
-        return type(value), value.carried
+        return isinstance(value, Plain), value.carried
     if isinstance(value, Seq) and value.kind == "tuple":
         return tuple(each if isinstance(each, Seq) else _signature(each) for each in value.items.all)
     if isinstance(value, Dict) and not value.state:

@@ -34,9 +34,9 @@ def define(vm: Machine, code: ir.Class) -> Value:
     cls = members.frame.cls = Class(code.name, members, code)
     _inherit(cls, [base for base in bases if base])
     cls.is_open = cls.is_open or None in bases
-    if hook := member(vm, cls, "__init_subclass__", after=cls):
-        if isinstance(hook, Function) and vm.is_own(hook.code.at):  # It may fill a registry.
-            vm.invoke(hook, cls)
+    hook = member(vm, cls, "__init_subclass__", after=cls) if vm.is_script else None
+    if isinstance(hook, Function) and vm.is_own(hook.code.at):  # It may fill a registry.
+        vm.call(hook, Call([cls], {name: vm.evaluate(value) for name, value in code.keywords.items()}))
     return cls
 
 
@@ -107,8 +107,8 @@ def instantiate(vm: Machine, cls: Class, call: Call) -> Value:
     instance = vm.call(new, call.with_positional([cls, *call.positional])) if new else records.blank_instance(vm, cls)
     if isinstance(instance, Unknown):
         instance = records.blank_instance(vm, cls)
-    if isinstance(instance, Instance | Tensor) and instance.cls and cls in instance.cls.mro:
-        if init := member(vm, instance.cls, "__init__", instance):
-            with vm.setting(initialising=vm.initialising or "torch.nn.Module" in cls.ancestry):
-                vm.call(init, call)
+    made = instance.cls if isinstance(instance, Instance | Tensor) else None
+    if made and cls in made.mro and (init := member(vm, made, "__init__", instance)):
+        with vm.setting(initialising=vm.initialising or "torch.nn.Module" in cls.ancestry):
+            vm.call(init, call)
     return instance

@@ -9,7 +9,6 @@ from tlint.python_model.records import enum_members
 from tlint.torch_model import indexing
 from tlint.torch_model.escapes import as_python_index
 from tlint.values.kinds import (
-    NONE,
     Class,
     Const,
     Dict,
@@ -77,7 +76,7 @@ def _part_of(owner: Value) -> Value:
 
 def set_item(vm: Machine, owner: Value, index: Value, value: Value) -> None:
     if isinstance(owner, Union):
-        vm.each(owner.options, lambda each: set_item(vm, each, index, value) or NONE)
+        vm.each(owner.options, lambda each: set_item(vm, each, index, value))
     elif method := overload(vm, owner, "__setitem__"):
         vm.invoke(method, index, value)
     elif isinstance(owner := unwrapped(owner), Tensor):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from tlint.syntax import ir
@@ -26,6 +27,14 @@ def run(vm: Machine, body: list[ir.Stmt]) -> Value:
         if isinstance(result, Exit):
             return result
     return NONE
+
+
+def _evaluate(vm: Machine, statement: ir.Evaluate) -> None:
+    vm.evaluate(statement.value)
+
+
+def _return(vm: Machine, statement: ir.Return) -> Value:
+    return Exit("return", vm.evaluate(statement.value))
 
 
 def _assign(vm: Machine, statement: ir.Assign) -> None:
@@ -74,8 +83,8 @@ def _with(vm: Machine, statement: ir.With) -> Value:
         if leave := vm.member(manager.cls, "__exit__", manager):
             vm.invoke(leave, NONE, NONE, NONE)
     elif isinstance(statement.manager, ir.Call) and _expects_error(statement.manager.callee):
-        with vm.setting(catching=True):
-            _try_block(vm, lambda: body(Unknown("an exception")) or NONE)
+        with vm.setting(catching=True), suppress(Raised):
+            body(Unknown("an exception"))
         return NONE
     if not results:
         body(manager if isinstance(manager, Unknown | External) else Unknown("a context manager's value"))
@@ -126,11 +135,11 @@ def _define(vm: Machine, statement: ir.Define) -> None:
 
 
 _RUNNERS: dict[type[ir.Stmt], Callable[[Machine, Any], Value | None]] = {
-    ir.Evaluate: lambda vm, statement: vm.evaluate(statement.value),
+    ir.Evaluate: _evaluate,
     ir.Assign: _assign,
     ir.AugAssign: targets.augment,
     ir.Delete: lambda vm, statement: targets.delete(vm, statement.target),
-    ir.Return: lambda vm, statement: Exit("return", vm.evaluate(statement.value)),
+    ir.Return: _return,
     ir.Jump: _jump,
     ir.Assert: _assert,
     ir.If: _if,

@@ -49,7 +49,7 @@ def scalar_attribute(vm: Machine, owner: Const | Plain, name: str) -> Value | No
     if owner.kind in ("array", "generator"):
         return owner
     if owner.kind == "dtype" and name == "is_floating_point":
-        return from_fact(owner.hint and owner.hint == "float")
+        return from_fact(owner.hint == "float" if owner.hint else None)
     if owner.kind == "device" and name == "type":
         return _DEVICE_TYPE
     return Unknown(f"`.{name}`", owner.node) if owner.kind in ("dtype", "device") or hasattr(0.0, name) else None

@@ -247,6 +247,7 @@ class Import(Stmt):
 class Class(Expr):
     name: str
     bases: list[Expr]
+    keywords: dict[str, Expr]
     members: Sequence[Entry]
 
 

@@ -130,7 +130,8 @@ class Lowering(ExpressionLowering):
     def class_(self, node: cst.ClassDef, members: Iterable[ir.Entry] | None = None) -> list[ir.Stmt]:
         bases = [self.expression(base.value) for base in node.bases]
         members = self.entries(node.body.body) if members is None else members
-        value = ir.Class(self.at(node.name), node.name.value, bases, list(members))
+        keywords = {each.keyword.value: self.expression(each.value) for each in node.keywords if each.keyword}
+        value = ir.Class(self.at(node.name), node.name.value, bases, keywords, list(members))
         return [ir.Define(value.at, value, [self.expression(each.decorator) for each in node.decorators])]
 
 

@@ -64,7 +64,7 @@ def _apply(vm: Machine, call: Call) -> Value:
         if not isinstance(leaf, Tensor | Unknown):
             return leaf
         like = leaf if isinstance(leaf, Tensor) else None
-        tensor = derive(vm, inputs, cls.name, like and like.shape, like.dtype if like else None)
+        tensor = derive(vm, inputs, cls.name, like.shape if like else None, like.dtype if like else None)
         for kept in tensors_in(context.attributes.get(_SAVED, NONE)):
             is_result = like and kept.overwrites is like.overwrites
             save(vm, tensor.own_node, tensor if is_result else kept, backward_layers(vm, inputs.carried), event.op)

@@ -153,7 +153,7 @@ def _numel(vm: Machine, call: Call) -> Value:
 @model("torch", "is_floating_point")
 def _is_floating_point(vm: Machine, call: Call) -> Value:
     dtype = receiver(vm, call).dtype
-    return from_fact(dtype and dtype == "float")
+    return from_fact(dtype == "float" if dtype else None)
 
 
 @model("torch.Tensor", "detach")

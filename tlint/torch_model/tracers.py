@@ -96,8 +96,8 @@ def _examples(vm: Machine, arguments: Value, keywords: Value, *, is_assumed: boo
 def _export(vm: Machine, call: Call) -> Value:
     module, strict = call.at(0, "mod"), as_flag(call.get(None, "strict"), None)
     layer = Layer(Mode.EXPORT, "export", fullgraph=strict, dynamic=not is_none(call.get(None, "dynamic_shapes")))
-    for role in ("parameter", "buffer") if module_tree.is_module(module) else ():
-        for *_, tensor in module_tree.tensors(module, role):
+    if module_tree.is_module(module):
+        for *_, tensor in (*module_tree.tensors(module, "parameter"), *module_tree.tensors(module, "buffer")):
             tensor.received |= {layer}
     examples = _examples(vm, call.at(1, "args"), call.at(2, "kwargs"), is_assumed=call.is_assumed)
     _record(vm, Transform("export", vm.at, module, (layer,)), examples)

@@ -171,7 +171,7 @@ def _is_summed_whole(suspect: Tensor, result: Value) -> bool:
     users = [
         node
         for node in upstream([each.node for each in outputs if each.node], tuple(Passage))
-        if node is not suspect.own_node and suspect.own_node in upstream([node], tuple(Passage))
+        if node is not suspect.own_node and suspect.own_node in set(upstream([node], tuple(Passage)))
     ]
     return bool(users) and all(node.op in ("pointwise", "sub", "total", "") for node in users)
 

@@ -88,9 +88,8 @@ def _join_containers(heap: Heap, left: Value, right: Value, depth: int) -> Value
             state[REST] = rest
         return Dict(state, left.factory)
     if isinstance(left, Instance) and isinstance(right, Instance) and left.cls is right.cls:
-        if left.payload and right.payload:
-            payload = _join_containers(heap, left.payload, right.payload, depth)
-            return replace(left, payload=payload) if isinstance(payload, Seq | Dict) else None
+        payload = left.payload and right.payload and _join_containers(heap, left.payload, right.payload, depth)
+        return replace(left, payload=payload) if isinstance(payload, Seq | Dict) else None
     return None
 
 
