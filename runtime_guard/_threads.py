@@ -11,7 +11,10 @@ from typing import TypeVar
 T = TypeVar("T")
 
 #: Modules whose frames, when innermost, show a thread that waits. execnet carries pytest-xdist's messages.
-_WAITING_MODULES = ("threading", "selectors", "socket", "queue", "concurrent.futures", "multiprocessing", "execnet")
+_WAITING_MODULES = (
+    *("threading", "selectors", "socket", "queue", "concurrent.futures", "multiprocessing"),
+    *("execnet", "torch._inductor.compile_worker"),
+)
 
 
 def in_fresh_thread(function: Callable[[], T]) -> T:

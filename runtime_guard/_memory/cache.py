@@ -161,7 +161,7 @@ def _can_be_cached(tensor: Tensor) -> bool:
     return not needs_graph and not is_traced_value(tensor) and bool(strided_parts(tensor))
 
 
-def _key_of(value: object, tensors: list[Tensor]) -> Hashable:
+def _key_of(value: object, tensors: list[Tensor]) -> tuple[object, ...]:
     """Return what identifies a value, and append the tensors in it to `tensors`."""
     if isinstance(value, Tensor):
         tensors.append(value)

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 LOCK = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+_QUICK_TO_SWEEP = 64
 
 
 class _Entry:
@@ -150,8 +151,8 @@ class Table:
             watch.after_free()
 
     def _sweep(self, phase: str, collection: dict[str, int]) -> None:
-        """Find freed storages after each full collection, on a torch that does not report them."""
-        if phase == "stop" and collection["generation"] == 2:
+        """Find freed storages after a garbage collection, on a torch that does not report them."""
+        if phase == "stop" and (collection["generation"] == 2 or len(self._entries) <= _QUICK_TO_SWEEP):
             for key, entry in self._entries.copy().items():
                 if entry.hold.expired():
                     self._freed(key)

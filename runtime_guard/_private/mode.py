@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -38,7 +39,13 @@ class Mode(TorchDispatchMode):
         targets = writer.targets(args, kwargs) if writer else []
         if writer is None or not self._announcer.concerns(targets):
             return func(*args, **kwargs)
-        with self._announcer.writing(writer.label, targets, rebinds=writer.rebinds):
+        with contextlib.ExitStack() as announced:
+            # Torch has lifted the mode for this call, but a callback's own writes must be seen.
+            _C._push_on_torch_dispatch_stack(self)
+            try:
+                announced.enter_context(self._announcer.writing(writer.label, targets, rebinds=writer.rebinds))
+            finally:
+                self._set_on_this_thread(False)
             return func(*args, **kwargs)
 
     def install(self) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, UntypedStorage
 from torch.multiprocessing.reductions import StorageWeakRef
+from torch.nn.parameter import is_lazy
 
 from . import TORCH_VERSION
 
@@ -18,8 +19,8 @@ _C: Any = torch._C
 plain_storage_key: Callable[[Tensor], int] = _C._storage_id
 #: A context in which no `__torch_function__`, of a mode or of a subclass, sees what the guard asks of a tensor.
 no_torch_function: Callable[[], contextlib.AbstractContextManager[None]] = _C.DisableTorchFunction
-#: Before 2.4, a storage's Python object does not last as long as its memory.
-STORAGES_TAKE_WEAK_REFERENCES = TORCH_VERSION >= (2, 4)
+#: Whether a storage's Python object ends just when its memory does. It ends sooner on 2.0, and later on 2.4 and 2.8.
+STORAGES_TAKE_WEAK_REFERENCES = TORCH_VERSION >= (2, 13)
 
 _SPARSE_PARTS = {
     torch.sparse_coo: ("_values", "_indices"),
@@ -40,7 +41,7 @@ def unwrap(tensor: Tensor) -> Tensor:
 def strided_parts(tensor: Tensor) -> list[Tensor]:
     """Return the plain tensors that hold this one's contents, its values first; none if they are out of reach."""
     tensor = unwrap(tensor)
-    if isinstance(tensor, torch.nn.parameter.UninitializedTensorMixin):
+    if is_lazy(tensor):
         return []
     if hasattr(tensor, "__tensor_flatten__"):
         inner = (getattr(tensor, name) for name in tensor.__tensor_flatten__()[0])

@@ -34,7 +34,7 @@ def random_state() -> object:
 
 
 def _started_gpus() -> range:
-    return range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+    return range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)  # type: ignore[no-untyped-call]
 
 
 @contextlib.contextmanager

@@ -39,6 +39,7 @@ def test_meta_tensors_are_told_apart_without_addresses():
             tensor.T.add_(1)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.4", reason="an older torch makes these only if it has CUDA")
 def test_fake_cuda_tensors():
     seen = []
     with FakeTensorMode():

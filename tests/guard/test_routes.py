@@ -31,6 +31,8 @@ def route(name, on_device):
 def refused(name):
     if name in REFUSED_BY_NUMPY:
         expected = pytest.raises(ValueError, match="read-only")
+    elif name == "inside_torchscript" and torch.__version__ < "2.4":
+        expected = pytest.raises(RuntimeError, match="failed in the TorchScript interpreter")
     else:
         expected = pytest.raises(RuntimeError if name in REWRAPPED else ConstError, match="would change a const")
     with expected:

@@ -201,9 +201,12 @@ def test_compiled_code_stays_compiled(function, options, device, watching):
     x = torch.randn(3, device=device)
     expected = observe(contextlib.nullcontext)
     values, graphs, runs = observe(watching)
-    assert values == expected[0] and runs == 2 * len(graphs) > 0
-    # Under the function mode of `guard()`, Dynamo spells some operators differently.
-    assert graphs == expected[1] or watching not in (const, hooks)
+    assert values == expected[0] and runs >= expected[2] >= 2
+    # Under the function mode of `guard()`, Dynamo spells some operators differently and may break elsewhere.
+    if watching in (const, hooks) or function is whole:
+        assert len(graphs) == len(expected[1])
+    if watching in (const, hooks):
+        assert graphs == expected[1]
 
 
 @needs_compile
