@@ -30,7 +30,7 @@ def test_colour(monkeypatch, stream, variables, coloured):
     assert terminal.wants_colour() == coloured
 
 
-@pytest.mark.parametrize(("delay", "shown"), [(0, "\r\x1b[KChecking: 1 of 2 files\r\x1b[K"), (600, "")])
+@pytest.mark.parametrize(("delay", "shown"), [(0, "\r\x1b[KChecking: 1 of 2\r\x1b[K"), (600, "")])
 def test_progress_shows_on_long_runs_and_is_wiped(monkeypatch, delay, shown):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys, "stderr", Terminal())

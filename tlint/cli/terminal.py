@@ -43,7 +43,7 @@ def progress_line(enabled: bool) -> Iterator[Callable[[int, int], None] | None]:
         nonlocal due
         if time.monotonic() >= due:
             due = time.monotonic() + _PROGRESS_INTERVAL
-            print(f"{_CLEAR_LINE}Checking: {done} of {total} files", end="", file=sys.stderr, flush=True)
+            print(f"{_CLEAR_LINE}Checking: {done} of {total}", end="", file=sys.stderr, flush=True)
 
     try:
         yield show
