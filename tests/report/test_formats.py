@@ -10,7 +10,7 @@ from tlint.report.github import render_github
 from tlint.report.json_format import finding_json, render_json
 from tlint.report.model import Listing, Report
 from tlint.report.sarif import render_sarif
-from tlint.report.summary import listings, totals
+from tlint.report.summary import listings, problems, totals
 from tlint.report.text import render_finding
 from tlint.vocabulary.findings import Edit, Effect, Fix, Step
 
@@ -128,6 +128,14 @@ def test_the_last_line_says_what_was_looked_at(sample):
         "No environment with torch was found; name one with --python, or give --torch-version.",
         "2 findings (1 crash, 1 wrong), 3 suppressed. Checked 2 transform sites in 1 file for torch 2.13 (assumed); "
         "1 call could not be followed (--verbose lists them); 1 file could not be read.",
+    ]
+
+
+def test_problems_name_their_place():
+    report = Report(internal_errors=(Step("/a.py", 3, "KeyError"),), failure="the command exited with 3")
+    assert list(problems(report)) == [
+        "error: /a.py:3: a fault of tlint's own left this unchecked: KeyError",
+        "error: the command exited with 3",
     ]
 
 
