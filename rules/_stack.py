@@ -73,9 +73,14 @@ def bare_batch(event: Event, value: Operand) -> Layer | None:
     return layer if layer and layer.mode is Mode.VMAP else None
 
 
+def is_wrapped_by(event: Event, value: Operand, *modes: Mode) -> bool:
+    layer = wrapper(event, value)
+    return layer is not None and layer.mode in modes
+
+
 def hidden_batch(event: Event, value: Operand) -> Layer | None:
-    """Find a `vmap` that batches the value inside another transform's wrapper, as in `vmap(grad(f))`."""
-    return None if bare_batch(event, value) else carrying(event, value, Mode.VMAP)
+    """Find a `vmap` that batches the value inside a gradient transform's wrapper, as in `vmap(grad(f))`."""
+    return carrying(event, value, Mode.VMAP) if is_wrapped_by(event, value, *FUNC_GRADIENT) else None
 
 
 def differentiating_twice(event: Event, value: Operand) -> Layer | None:
@@ -89,8 +94,8 @@ def differentiating_twice(event: Event, value: Operand) -> Layer | None:
 
 def outgrowing(event: Event, target: Operand, *written: Operand) -> Layer | None:
     """Find a `vmap` that batches something written, and is known not to batch the target."""
-    if not target.certain:
-        return None
+    if not target.certain or is_wrapped_by(event, target, Mode.FUNCTIONALIZE):
+        return None  # `functionalize` makes a new tensor and writes nothing.
     lacking = (layer for layer in layers(event, Mode.VMAP) if layer not in target.carried)
     return next((layer for layer in lacking if any(layer in value.carried for value in written)), None)
 
@@ -99,9 +104,10 @@ def encloses(event: Event, outer: Layer, inner: Layer) -> bool:
     return event.stack.index(outer) < event.stack.index(inner)
 
 
-def compiled_around(event: Event, inner: Layer) -> bool:
-    """Tell whether Dynamo traces the layer, and so replaces NumPy calls and custom functions before it sees them."""
-    return any(encloses(event, outer, inner) for outer in layers(event, Mode.COMPILE))
+def sees_compiled(event: Event, layer: Layer) -> bool:
+    """Tell whether Dynamo rewrites the operation, such as a NumPy call, before the layer sees it."""
+    compilers = layers(event, Mode.COMPILE)
+    return any(layer.mode is Mode.AUTOGRAD or encloses(event, compiler, layer) for compiler in compilers)
 
 
 def fullgraph(event: Event) -> Layer | None:

@@ -96,7 +96,7 @@ def _refused(call: AutogradCall) -> Layer | None:
 
 
 def _untraceable(call: AutogradCall, torch: TorchVersion) -> Layer | None:
-    if call.call == "requires_grad" and call.inference and torch >= (2, 13):
+    if call.call == "requires_grad" and (call.clears_flag or (call.inference and torch >= (2, 13))):
         return None
     if call.call == "backward" and torch >= (2, 13) and (layer := loose_export(call, torch)):
         return layer

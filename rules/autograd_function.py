@@ -63,7 +63,7 @@ from tlint.vocabulary.rule import Conditions, rule
 from tlint.vocabulary.transforms import Mode, TorchVersion
 
 from ._advice import Advice
-from ._stack import BACKWARD, FUNC, carrying, compiled_around, differentiating_twice, one_graph, reached, under_func
+from ._stack import BACKWARD, FUNC, carrying, differentiating_twice, one_graph, reached, sees_compiled, under_func
 
 SETUP_CONTEXT = Advice(
     "take `ctx` out of `forward`, and save what is needed in a static `setup_context(ctx, inputs, output)`",
@@ -94,7 +94,7 @@ def _refused(call: CustomFunction, torch: TorchVersion) -> Verdict | None:
     if call.has_setup_context and torch < (2, 8) and (layer := one_graph(call, torch)):
         return PLAIN_OPERATORS.error(layer, f"Dynamo does not trace the `setup_context` of `{call.op}`")
     layer = under_func(call, *FUNC)
-    if layer is None or compiled_around(call, layer):
+    if layer is None or sees_compiled(call, layer):
         return None
     if call.has_setup_context is False:
         return SETUP_CONTEXT.error(layer, f"`{call.op}` has no `setup_context`")

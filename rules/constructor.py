@@ -59,6 +59,7 @@ from ._stack import (
     loose_export,
     one_graph,
     reached,
+    sees_compiled,
     strict_export,
     under,
     under_func,
@@ -193,10 +194,13 @@ def _number(call: Construct, torch: TorchVersion) -> Verdict | None:
     what = f"`{call.op}` reads a tensor as a Python number"
     if layer := carrying(call, call.source, Mode.VMAP):
         return ARITHMETIC.error(layer, what)
-    if (layer := carrying(call, call.source, *GRADIENT)) and layer.mode in BACKWARD:
-        return ARITHMETIC.error(layer, f"`{call.op}` takes no tensor that requires a gradient")
     if torch < (2, 13) and (layer := one_graph(call, torch)) and layer in call.source.carried:
         return ARITHMETIC.error(layer, what)
+    layer = carrying(call, call.source, *GRADIENT)
+    if layer is None or sees_compiled(call, layer):
+        return None
+    if layer.mode in BACKWARD:
+        return ARITHMETIC.error(layer, f"`{call.op}` takes no tensor that requires a gradient")
     return _cut(call, ARITHMETIC, "reads a differentiated tensor as a Python number")
 
 

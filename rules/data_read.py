@@ -39,7 +39,7 @@ from tlint.vocabulary.rule import Conditions, rule
 from tlint.vocabulary.transforms import Mode, TorchVersion
 
 from ._advice import Advice
-from ._stack import GRADIENT, bare_batch, carrying, reached, under
+from ._stack import GRADIENT, bare_batch, carrying, is_wrapped_by, reached, under
 
 DROP_DATA = Advice(
     "drop `.data`; if you mean a constant, use `.detach()`",
@@ -62,8 +62,8 @@ def _refused(read: DataRead, torch: TorchVersion) -> Verdict | None:
 
 
 def _cut(read: DataRead) -> Verdict | None:
-    if not read.uses_values:
-        return None
+    if not read.uses_values or is_wrapped_by(read, read.value, Mode.FUNCTIONALIZE):
+        return None  # `.data` copies only the wrapper of `functionalize`, and the history lies inside it.
     if layer := reached(read, *GRADIENT, by=read.value):
         return DROP_DATA.wrong(layer, "`.data` turns a differentiated value into a constant", "gradient")
     if layer := reached(read, Mode.TRACE, by=read.value):

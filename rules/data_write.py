@@ -48,11 +48,14 @@ from ._stack import (
     bare_batch,
     capturing,
     carrying,
-    fullgraph,
     is_graph_input,
+    is_wrapped_by,
     layers,
+    loose_export,
+    one_graph,
     outgrowing,
     reached,
+    strict_export,
     under,
     under_func,
 )
@@ -113,7 +116,7 @@ def _uncompilable(write: DataWrite, torch: TorchVersion) -> Verdict | None:
     for compiler in layers(write, Mode.COMPILE):
         if write.in_place and compiler.backend in FUNCTIONAL_BACKENDS and is_graph_input(write.target, compiler):
             return NO_GRAD.error(compiler, "an augmented assignment both writes and assigns `.data`")
-    if layer := fullgraph(write):
+    if layer := one_graph(write, torch):
         if _is_local(write, layer):
             return NEW_TENSOR.error(layer, "`.data` is assigned on a tensor that is made inside the graph")
         if write.inference and torch < (2, 8):
@@ -131,11 +134,13 @@ def _unexportable(write: DataWrite, torch: TorchVersion) -> Verdict | None:
     elif write.in_place:
         refused = write.rebinds or torch >= (2, 13)
     else:
-        refused = outside and layer not in write.source.captured
+        refused = outside and not _is_swap(write, layer) and not strict_export(write, torch)
     return NEW_TENSOR.error(layer, "a write to `.data` cannot be put in the graph") if refused else None
 
 
 def _wrong_gradient(write: DataWrite) -> Verdict | None:
+    if write.in_place and is_wrapped_by(write, write.target, Mode.FUNCTIONALIZE):
+        return None  # It turns the write into an operator that is differentiated.
     if write.saved and (layer := under(write, *BACKWARD)):
         return NEW_TENSOR.wrong(layer, "this changes, through `.data`, values that backward needs", "gradient")
     modes = (*FUNC_GRADIENT, Mode.AUTOGRAD) if _is_part_of_forward(write) else FUNC_GRADIENT
@@ -158,12 +163,17 @@ def _lost(write: DataWrite, torch: TorchVersion) -> Verdict | None:
     if layer and (layer in write.target.carried or layer in write.source.carried or _is_local(write, layer)):
         return NEW_TENSOR.wrong(layer, what)
     layer = reached(write, Mode.EXPORT)
-    if layer and torch >= (2, 8) and (write.in_place or layer not in write.target.captured):
+    if layer and torch >= (2, 8) and (write.in_place or loose_export(write, torch)) and not _is_swap(write, layer):
         return NEW_TENSOR.wrong(layer, what)
     layer = reached(write, Mode.FUNCTIONALIZE)
-    if layer and torch < (2, 4) and not write.in_place and layer not in write.target.captured:
+    if layer and torch < (2, 4) and not write.in_place and not _is_swap(write, layer):
         return NEW_TENSOR.wrong(layer, what)
     return None
+
+
+def _is_swap(write: DataWrite, layer: Layer) -> bool:
+    """One tensor from outside gets the `.data` of another, which the layer need not know of."""
+    return not write.in_place and layer in write.target.captured and layer in write.source.captured
 
 
 def _is_local(write: DataWrite, layer: Layer) -> bool:

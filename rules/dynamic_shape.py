@@ -4,7 +4,8 @@ A boolean index, `nonzero`, `unique`, `masked_select`, one-argument `where`, `re
 `one_hot` without a size give each sample its own shape, and `vmap` cannot stack those. `fullgraph=True` refuses
 them before torch 2.13, and no tracer takes `one_hot` without a size.
 
-It is safe when the mask or the counts are not batched, and under gradient transforms alone.
+It is safe when the mask or the counts are not batched, and under gradient transforms alone. `repeat_interleave`,
+`bincount` and `argwhere` do run under `vmap` as long as the samples' sizes happen to agree, and are reported anyway.
 
 ## Faulty
 

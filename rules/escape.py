@@ -46,15 +46,16 @@ from ._stack import (
     FUNC,
     FUNC_GRADIENT,
     GRADIENT,
+    bare_batch,
     carrying,
-    compiled_around,
     fullgraph,
-    hidden_batch,
     is_symbolic,
     linearizing,
     loose_export,
     reached,
+    sees_compiled,
     strict_export,
+    under,
     under_func,
 )
 
@@ -73,7 +74,7 @@ STRICT_EXPORT_REFUSES = dict.fromkeys(("slice", "subscript"), (2, 13)) | dict.fr
     ("math", "tolist", "index"), NEVER
 )
 LOOSE_EXPORT_REFUSES = dict.fromkeys(("slice", "subscript"), (2, 13)) | dict.fromkeys(
-    ("float", "int", "math", "index", "numpy", "pointer", "format"), NEVER
+    ("float", "int", "math", "index", "numpy", "format"), NEVER
 )
 
 KEEP_TENSOR = Advice(
@@ -104,6 +105,8 @@ ADVICE = {
 def check(event: Escape | Leak, conditions: Conditions) -> Verdict | None:
     if isinstance(event, Leak):
         return _outlives(event)
+    if event.route == "numpy" and (innermost := under(event, *FUNC, Mode.AUTOGRAD)) and sees_compiled(event, innermost):
+        return None  # Dynamo runs NumPy calls with torch's operators.
     advice, torch = ADVICE.get(event.route, KEEP_TENSOR), conditions.torch
     if layer := _batch_read(event, torch):
         return advice.error(layer, f"{_subject(event)} needs one value, and a batched tensor has one for each sample")
@@ -123,20 +126,16 @@ def _batch_read(escape: Escape, torch: TorchVersion) -> Layer | None:
             return None
         case "format" if escape.value.ndim:
             return None
-        case "numpy" if compiled_around(escape, layer):
+        case "subscript" if torch >= (2, 13) and bare_batch(escape, escape.value):
             return None
-        case "subscript" if torch >= (2, 13):  # Indexing takes a batch, if it can see that it has one.
-            return hidden_batch(escape, escape.value)
     return layer
 
 
 def _memory_read(escape: Escape, torch: TorchVersion) -> Layer | None:
     gradient = under_func(escape, *FUNC_GRADIENT)
     match escape.route:
-        case "numpy" if gradient:
-            return None if compiled_around(escape, gradient) else gradient
         case "numpy":
-            return carrying(escape, escape.value, Mode.AUTOGRAD)
+            return gradient or carrying(escape, escape.value, Mode.AUTOGRAD)
         case "tolist" if gradient and torch < (2, 13):
             return gradient
         case "tolist":

@@ -41,7 +41,6 @@ from tlint.vocabulary.transforms import Mode
 from ._advice import Advice
 from ._stack import (
     BACKWARD,
-    bare_batch,
     carrying,
     differentiating_twice,
     hidden_batch,
@@ -85,8 +84,8 @@ def check(call: LimitedOperator, conditions: Conditions) -> Verdict | None:
 
 def _unbatchable(call: LimitedOperator) -> Verdict | None:
     # A gradient transform splits some operators into simpler ones before `vmap` sees them.
-    layer = bare_batch(call, call.value) if "decomposes" in call.limits else carrying(call, call.value, Mode.VMAP)
-    if layer and "no_vmap" in call.limits:
+    is_split = "decomposes" in call.limits and hidden_batch(call, call.value)
+    if "no_vmap" in call.limits and not is_split and (layer := carrying(call, call.value, Mode.VMAP)):
         return WHOLE_BATCH.error(layer, f"`{call.op}` has no batching rule")
     if "needs_batched_state" in call.limits and call.state and hidden_batch(call, call.value):
         layer = outgrowing(call, call.state, call.value)

@@ -3,6 +3,7 @@
 import ast
 import csv
 import re
+import textwrap
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -68,7 +69,7 @@ def measured(version):
 
 def program(probe, transform):
     function = next(node for node in NODES if getattr(node, "name", "") == f"p_{probe}")
-    body = "".join(f"    {ast.unparse(statement)}\n" for statement in function.body)
+    body = textwrap.indent(ast.unparse(function.body), "    ")
     imports = [ast.unparse(node) for node in NODES if isinstance(node, ast.Import | ast.ImportFrom)]
     classes = [ast.unparse(node) for node in NODES if isinstance(node, ast.ClassDef) and node.name in body]
     state = [f"{name} = {STATE[name]}" for name in dict.fromkeys(re.findall(r"\bs\.(\w+)", body))]

@@ -217,6 +217,8 @@ class AutogradCall(Event):
     inputs: Operand | None = None
     #: `grad` and `functional`: its `create_graph`.
     create_graph: Fact = None
+    #: `requires_grad`: its argument is false.
+    clears_flag: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
