@@ -146,7 +146,7 @@ def _flags_on(part: Tensor) -> list[tuple[_Flag, Region]]:
 
 def _has_lasting_flag(tensor: Tensor) -> bool:
     places = places_of(tensor)
-    watches = TABLE.watches_on(places[0].key) if places else []
+    watches = TABLE.watches_on(*places[0]) if places else []
     flags = [watch for watch in watches if isinstance(watch, _Flag) and watch.places == places and not watch.scoped]
     for flag in flags:
         if flag.owner is None:

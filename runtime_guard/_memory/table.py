@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import gc
+import math
 import os
 import threading
 import weakref
@@ -43,8 +44,8 @@ class _Entry:
     def __init__(self, hold: Any) -> None:
         self.hold = hold
         self.on_free: object = None
-        #: An ordered set.
-        self.watches: dict[Watch, None] = {}
+        #: Each with bounds on its bytes, which quickly rule out most of the many slices of a flat buffer.
+        self.watches: dict[Watch, tuple[int, int]] = {}
 
 
 class Table:
@@ -65,7 +66,8 @@ class Table:
                 entry.on_free = weakref.ref(storage, functools.partial(self._freed, key))
             elif self._sweep not in gc.callbacks:
                 gc.callbacks.append(self._sweep)
-        self._entries[key].watches[watch] = None
+        regions = [place.region for place in watch.places if place.key == key]
+        self._entries[key].watches[watch] = min(each.start for each in regions), max(each.end for each in regions)
         if may_be_shared(storage):
             self._share(key, storage)
         self._hook.install()
@@ -93,15 +95,19 @@ class Table:
     def is_shared(self, key: int) -> bool:
         return key in self._shared
 
-    def watches_on(self, key: int) -> list[Watch]:
+    def watches_on(self, key: int, near: Region | None = None) -> list[Watch]:
+        """Return the watches on a storage, or only those that touch the span of `near`."""
         entry = self._entries.get(key)
-        return [] if entry is None else list(entry.watches)
+        if entry is None:
+            return []
+        low, high = (0, math.inf) if near is None else (near.start, near.end)
+        return [watch for watch, (start, end) in entry.watches.copy().items() if start <= high and low <= end]
 
     def overlapping(self, part: Tensor) -> Iterator[tuple[Watch, Region]]:
         """Yield each watch on a strided tensor's bytes, with its region counted from that tensor's storage."""
         region = Region.of(part)
         for key, offset in [(plain_storage_key(part), 0), *self._on_same_memory(part)]:
-            for watch in self.watches_on(key):
+            for watch in self.watches_on(key, region.shifted(-offset)):
                 for place in watch.places:
                     watched = place.region.shifted(offset) if offset else place.region
                     if place.key == key and (watched == region or watched.overlaps(region)):

@@ -84,6 +84,8 @@ class Differences:
         return worst(self._judge(index, row.detach(), epsilon, order) for index, row in enumerate(derivatives))
 
     def _judge(self, direction: int, claimed: Tensor, epsilon: float, order: int) -> Outcome:
+        if not claimed.isfinite().all() and not self._is_finite.all():
+            return Outcome("undecided", note="the function is not finite at these arguments")
         outcome = Outcome("undecided", note="the function is not smooth at these arguments")
         for step in _STEPS:
             derivative, error = self._estimate(direction, step, order)
@@ -94,7 +96,9 @@ class Differences:
             gap = float((claimed - expected).abs().max())
             scale = max(size, float(claimed.abs().max()), float(expected.abs().max()), self._typical_slope * 1e-3)
             difference = gap / scale if 0 < gap < math.inf else gap
-            if gap <= 4 * error + max(math.sqrt(epsilon), 1e-6) * size + 30 * epsilon * self._typical_slope:
+            # A function that does not move at all may have saturated, with a slope too small for its outputs to show.
+            rounding = 30 * epsilon * self._typical_slope + (0 if size else self._epsilon / _STEPS[-1] ** order)
+            if gap <= 4 * error + max(math.sqrt(epsilon), 1e-6) * size + rounding:
                 return Outcome("ok", difference)
             if outcome.status == "undecided":
                 outcome = Outcome("wrong", difference, "against finite differences")

@@ -45,7 +45,8 @@ class Instance(nn.Module):
         function, leaves, is_input, structure = self.call
         given = iter(inputs)
         args = unflatten([next(given) if is_input[index] else leaf for index, leaf in enumerate(leaves)], structure)
-        return tuple([leaf for leaf in flatten(function(*args))[0] if isinstance(leaf, Tensor)])
+        outputs = [leaf for leaf in flatten(function(*args))[0] if isinstance(leaf, Tensor)]
+        return tuple([each if each.layout is torch.strided else each.to_dense() for each in outputs])
 
 
 class Subject:

@@ -51,6 +51,7 @@ SOUND = {
     "flat": lambda x: x.softmax(0).sum(),
     "steps": lambda x: x.round(),
     "large offset": lambda x: x + 1e4,
+    "saturated": lambda x: 1 + torch.erf(x / 10 - 7),
     "tiny": lambda x: x.sin() * 1e-12,
     "huge": lambda x: (x * 10).exp(),
     "infinite outputs": lambda x: x.masked_fill(torch.arange(4) == 0, -torch.inf),
@@ -153,6 +154,11 @@ def test_a_point_where_the_function_is_not_smooth_is_undecided(function):
     with pytest.warns(UserWarning, match="not smooth"):
         result = check_transforms(function, torch.zeros(3), transforms=["vmap", "grad", "hessian"])
     assert result == {"vmap": "ok", "grad": "undecided", "hessian": "undecided"}
+
+
+def test_a_function_that_is_not_finite_is_undecided():
+    with pytest.warns(UserWarning, match="not finite"):
+        assert check_transforms(torch.sqrt, torch.tensor([-1.0, 1.0]), transforms="grad") == {"grad": "undecided"}
 
 
 def test_integers_have_no_derivative_to_check():
