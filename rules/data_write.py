@@ -108,7 +108,9 @@ def _refused_assignment(write: DataWrite, torch: TorchVersion) -> Verdict | None
         return NEW_TENSOR.failure(layer, "`.data` is assigned inside the transform", crashes=torch < (2, 4))
     layer = layer or capturing(write, write.target, Mode.FUNCTIONALIZE)
     if layer and not write.in_place and layer not in write.source.captured:
-        return PASS_STATE.crash(layer, "this gives a tensor from outside the `.data` of one from inside the transform")
+        return PASS_STATE.crash(
+            layer, "this assigns a value from inside the transform to `.data` of a tensor from outside"
+        )
     return None
 
 

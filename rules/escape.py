@@ -149,8 +149,8 @@ def _traced_read(escape: Escape, torch: TorchVersion) -> Layer | None:
     route = escape.route
     if route not in (*READS_MEMORY, "print") and (layer := linearizing(escape)):
         return layer
-    if route == "tolist" and torch >= (2, 13) and escape.integral is not False:
-        return None
+    if route == "tolist" and escape.integral is not False and (torch >= (2, 13) or not fullgraph(escape)):
+        return None  # Dynamo can list integers.
     tracers = (
         (fullgraph(escape), FULLGRAPH_REFUSES),
         (strict_export(escape, torch), STRICT_EXPORT_REFUSES),
