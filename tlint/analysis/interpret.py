@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 
 from tlint.interpreter.imports import module_at, open_module
 from tlint.interpreter.machine import Machine
+from tlint.interpreter.witness import Witness
 from tlint.program.modules import Finder, Program
 from tlint.syntax.places import Place, Snippet
 from tlint.torch_model.declared import wrapper_applying
@@ -17,6 +18,7 @@ from tlint.values.signals import OutOfSteps, Raised
 from tlint.vocabulary.findings import Step
 
 from .arguments import assumed_call, assumed_instance, signature
+from .fixes import find_fixes, with_fixes
 from .reporting import findings_of
 from .request import Request
 from .results import Result
@@ -40,9 +42,10 @@ def interpret(program: Program, request: Request, start: Start) -> Result:
         judged, ran, listed = len(log.judgements), dict(log.sites), dict(log.unchecked)
     opened = [path for path in vm.finder.dependencies if path in program.own]
     errors = [(path, program.error_of(path)) for path in opened]
+    fixes = find_fixes(vm, lambda witness: _run_watched(program, request, start, witness))
     return Result(
-        findings=findings_of(vm, log.judgements[:judged]),
-        presumed_findings=findings_of(vm, log.judgements[judged:]),
+        findings=with_fixes(findings_of(vm, log.judgements[:judged]), fixes),
+        presumed_findings=with_fixes(findings_of(vm, log.judgements[judged:]), fixes),
         sites=_steps(vm, ran),
         presumed_sites=_steps(vm, {at: name for at, name in log.sites.items() if at not in ran}),
         unchecked=_steps(vm, listed),
@@ -54,6 +57,14 @@ def interpret(program: Program, request: Request, start: Start) -> Result:
         dependencies=vm.finder.dependencies,
         own=sorted(opened),
     )
+
+
+def _run_watched(program: Program, request: Request, start: Start, witness: Witness) -> Machine:
+    vm = machine_for(program, request, start)
+    vm.witness = witness
+    run_start(vm, start)
+    call_uncalled(vm, start)
+    return vm
 
 
 def _steps(vm: Machine, notes: dict[Place, str]) -> list[Step]:

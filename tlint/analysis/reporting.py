@@ -51,7 +51,6 @@ def _finding(vm: Machine, judgement: Judgement, own: Place) -> Finding:
         help=verdict.workaround or verdict.help if in_library else verdict.help,
         transforms=transform_names(event.stack),
         trace=_trace(vm, judgement, own),
-        fix=None if in_library else verdict.fix,
         needs_gpu=verdict.needs_gpu,
     )
 

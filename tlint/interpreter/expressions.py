@@ -38,7 +38,10 @@ if TYPE_CHECKING:
 
 
 def evaluate(vm: Machine, expr: ir.Expr) -> Value:
-    return _EVALUATORS[type(expr)](vm, expr)
+    value = _EVALUATORS[type(expr)](vm, expr)
+    if vm.witness:
+        vm.witness.evaluated(vm, expr, value)
+    return value
 
 
 def _constant(vm: Machine, expr: ir.Constant) -> Value:

@@ -39,6 +39,7 @@ from tlint.vocabulary.transforms import Layer, Stack
 from . import attributes, branching, calls, classes, conditions, expressions, imports, items, operators, statements
 from .frames import Frame
 from .log import Log
+from .witness import Witness
 
 
 class Machine:
@@ -66,6 +67,8 @@ class Machine:
         load_models()
         self.finder = finder
         self.log = Log(conditions)
+        #: Set in the second run that fixes need.
+        self.witness: Witness | None = None
         self.heap = Heap()
         self.steps_left = steps
         self.time = 0

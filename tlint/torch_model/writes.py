@@ -48,6 +48,8 @@ def write(
         shifts = name in _SHIFTS
         write_data(vm, target.alias.original, sources, op, in_place=True, rebinds=rebinds, shifts=shifts, part=target)
         return None
+    if vm.witness:
+        vm.witness.wrote(vm, target)
     event = Write(
         stack=vm.stack,
         op=op,
@@ -93,6 +95,8 @@ def write_data(
     part: Tensor | None = None,
 ) -> None:
     inputs = gather(vm, *sources)
+    if vm.witness:
+        vm.witness.wrote(vm, target)
     event = DataWrite(
         stack=vm.stack,
         op=op,

@@ -66,7 +66,6 @@ class Verdict:
     help: str
     #: What a caller can do when the faulty line is in a library.
     workaround: str = ""
-    fix: Fix | None = None
     #: The fault shows only on a GPU.
     needs_gpu: bool = False
 

@@ -7,11 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from .findings import Verdict
+from .findings import Fix, Verdict
 from .transforms import TorchVersion
 
 if TYPE_CHECKING:
     from .events import Event  # Slow to import, and a cached run needs no event.
+    from .scenes import Scene
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +25,8 @@ class Conditions:
 
 #: Takes one of the events that its rule listens to.
 Check = Callable[[Any, Conditions], Verdict | None]
+#: Takes the event of a finding in the user's own code.
+Fixer = Callable[[Any, "Scene"], Fix | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,13 +37,16 @@ class Rule:
     manual: str
     events: tuple[type[Event], ...]
     check: Check
+    fix: Fixer | None = None
 
 
-def rule(code: str, name: str, *, on: type[Event] | tuple[type[Event], ...]) -> Callable[[Check], Rule]:
+def rule(
+    code: str, name: str, *, on: type[Event] | tuple[type[Event], ...], fix: Fixer | None = None
+) -> Callable[[Check], Rule]:
     """Make a rule of a function. The docstring of its module is its manual."""
 
     def declare(check: Check) -> Rule:
         manual = (sys.modules[check.__module__].__doc__ or name).strip()
-        return Rule(code, name, manual, on if isinstance(on, tuple) else (on,), check)
+        return Rule(code, name, manual, on if isinstance(on, tuple) else (on,), check, fix)
 
     return declare

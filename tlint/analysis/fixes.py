@@ -1,0 +1,119 @@
+"""Asks the rules for fixes. They need more facts than verdicts do, so a run with a fixable fault is repeated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from tlint.interpreter.log import Judgement
+from tlint.interpreter.machine import Machine
+from tlint.interpreter.witness import Witness
+from tlint.syntax.places import Place, Snippet
+from tlint.values.descriptions import common, describe
+from tlint.values.flow import Sighting
+from tlint.values.kinds import Deferred, External, Value
+from tlint.vocabulary.findings import Finding, Fix, Span
+from tlint.vocabulary.scenes import Code, Held, Memory, Scene
+from tlint.vocabulary.transforms import Layer
+
+if TYPE_CHECKING:
+    from libcst import CSTNode
+
+#: By rule code and place.
+Fixes = dict[tuple[str, Span], Fix | None]
+
+
+def find_fixes(vm: Machine, run_again: Callable[[Witness], Machine]) -> Fixes:
+    sightings = [judgement.sighting for judgement in _fixable(vm)]
+    if not sightings:
+        return {}
+    faults = {sighting.at for sighting in sightings}
+    sites = {at for sighting in sightings for _, at in _sites(vm, sighting)}
+    witness = Witness(faults, {at.snippet for at in faults | sites})
+    again = run_again(witness)
+    scenes = _Scenes(again, witness)
+    fixes: Fixes = {}
+    for judgement in sorted(_fixable(again), key=lambda each: -each.verdict.effect.severity):
+        rule, span = judgement.rule, judgement.sighting.at.span
+        if rule.fix and (rule.code, span) not in fixes:
+            fixes[rule.code, span] = None
+            with vm.guarded(span.path, span.line):
+                scene = scenes.of(judgement)
+                fixes[rule.code, span] = scene and rule.fix(judgement.event, scene)
+    return fixes
+
+
+def with_fixes(findings: Sequence[Finding], fixes: Fixes) -> list[Finding]:
+    return [replace(finding, fix=fixes.get((finding.code, finding.span))) for finding in findings]
+
+
+def _fixable(vm: Machine) -> list[Judgement]:
+    judgements = vm.log.judgements
+    return [
+        each for each in judgements if each.rule.fix and not each.sighting.withdrawn and vm.is_own(each.sighting.at)
+    ]
+
+
+def _sites(vm: Machine, sighting: Sighting) -> Iterator[tuple[Layer, Place]]:
+    link = sighting.trace
+    while link:
+        if link.layer and vm.is_own(link.at):
+            yield link.layer, link.at
+        link = link.parent
+
+
+class _Scenes:
+    def __init__(self, vm: Machine, witness: Witness) -> None:
+        self._vm, self._witness = vm, witness
+        self._views: dict[Snippet, dict[CSTNode, Code]] = {}
+
+    def of(self, judgement: Judgement) -> Scene | None:
+        sighting = judgement.sighting
+        code = self._code(sighting.at)
+        if code is None:
+            return None
+        sites = {layer: site for layer, at in _sites(self._vm, sighting) if (site := self._code(at))}
+        return Scene(code, judgement.verdict, *self._torch(sighting), sites, self._memory(sighting.at))
+
+    def _code(self, at: Place) -> Code | None:
+        from tlint.syntax.view import view_of  # It imports libcst, which is slow.
+
+        if at.node and at.snippet not in self._views:
+            self._views[at.snippet] = view_of(at.snippet, self._held)
+        return at.node and self._views[at.snippet].get(at.node)
+
+    def _held(self, node: CSTNode) -> Held:
+        overwritten = any(len(memory) > writes for memory, writes in self._witness.memories.get(node, ()))
+        return replace(common(self._witness.held.get(node, ())), overwritten=overwritten)
+
+    def _torch(self, sighting: Sighting) -> tuple[str | None, tuple[str, ...]]:
+        frames = self._witness.frames[sighting.trace]
+        frame = next((each for each in frames if each.module.source.path == sighting.at.path), None)
+        if frame is None:
+            return None, ()
+        names = {**frame.module.frame.variables, **frame.variables}
+        modules = (str(name) for name, value in names.items() if isinstance(value, External | Deferred))
+        if spelling := next((name for name in ("torch", *modules) if _is_torch(frame.lookup(name))), None):
+            return spelling, ()
+        return (None, ()) if frame.lookup("torch") else ("torch", ("torch",))
+
+    def _memory(self, at: Place) -> Memory | None:
+        writes = self._witness.writes.get(at)
+        if not writes:
+            return None
+        readers = frozenset(name for write in writes for name in write.readers)
+        memory = Memory(readers, "nobody" if all(write.is_private for write in writes) else "unread")
+        if any(write.is_exposed for write in writes):
+            memory = replace(memory, exposure="anybody")
+        made_at, *elsewhere = {write.made_at for write in writes}
+        if elsewhere or not made_at:
+            return memory
+        scopes = self._witness.variables[made_at]
+        names = [name for name in scopes[0] if all(name in scope for scope in scopes)]
+        variables = {str(name): common(describe(scope[name]) for scope in scopes) for name in names}
+        return replace(memory, made_by=self._code(made_at), variables=variables)
+
+
+def _is_torch(value: Value | None) -> bool:
+    return isinstance(value, External) and value.name == "torch"
