@@ -103,19 +103,22 @@ _RECIPES: dict[str, Callable[[], list[Arguments]]] = {
     "where": lambda: [_A(floats(3, 4) > 0.5, floats(3, 4), floats(4))],
     "polygamma special.polygamma": lambda: [_A(1, floats(3, 4))],
     "polygamma_": lambda: [_A(floats(3, 4), 1)],
-    "einsum": lambda: [_A("ij,jk->ik", floats(3, 4), floats(4, 5)), _A("ij,kl->ik", floats(3, 4), floats(3, 4))],
+    "einsum": lambda: [
+        _A(rule, floats(2, 3, 4), floats(2, 3, 4)) for rule in ("bij,bkj->bik", "bij,bij->b", "bij,bij->bij")
+    ],
     "F.embedding": lambda: [_A(torch.tensor([0, 2]), floats(3, 4))],
     "embedding": lambda: [_A(floats(3, 4), torch.tensor([0, 2]))],
     "F.embedding_bag": lambda: [_A(torch.tensor([[0, 2], [1, 2]]), floats(3, 4))],
     "embedding_bag": lambda: [_A(floats(3, 4), torch.tensor([0, 2, 1]), torch.tensor([0, 2]))],
-    # OpInfo's samples copy an operand in rare forms, and would hide what the usual forms save.
+    # OpInfo's samples include rare forms that save less, and would hide what the usual forms save.
     "matmul linalg.matmul": _products,
+    "F.smooth_l1_loss": lambda: [_A(floats(3, 4), floats(3, 4))],
+    "norm linalg.norm": lambda: [_A(floats(3, 4)), *(_A(floats(3, 4), order, dim=1) for order in (1, 2, torch.inf))],
     **{f"conv{rank}d F.conv{rank}d": partial(_convolution, rank) for rank in (1, 2, 3)},
     # OpInfo's samples lack the form that saves least, or the plain form, or a shape that changes.
     **{
         f"F.adaptive_avg_pool{rank}d F.adaptive_max_pool{rank}d": partial(_adaptive_pooling, rank) for rank in (1, 2, 3)
     },
-    "tensordot": lambda: [_A(floats(2, 3, 4), floats(2, 3, 4), ([0, 2], [0, 2]))],
     "unique": lambda: [_A(floats(3, 4)), _A(floats(3, 4), dim=0)],
     "rot90 pinverse": lambda: [_A(floats(3, 4))],
     "index_select": lambda: [_A(floats(3, 4), 0, torch.tensor([0, 2]))],
