@@ -45,6 +45,29 @@ STATEMENTS = {
         "{v} = torch.cat([{a}, {b}]).view(2, 3).sum(0)",
         "{v} = F.linear({a}, torch.outer({b}, {b}))",
     ),
+    "selection": _forms(
+        "{v} = {a} + torch.stack([{b}, {b} - 1]).max(dim=0).values",
+        "{v} = {a} + {b}.sort()[0]",
+        "{v} = {a} + {b}[torch.tensor([2, 0, 1])]",
+        "{v} = {a} + {b}.gather(0, {a}.argsort())",
+        "{v} = {a} + {b}.sum() * F.one_hot({b}.argmax(), 3)",
+        "{v} = {a} + {b}.sum() + 0 * {b}[{a}.argmax()]",
+    ),
+    "container": _forms(
+        "parts = []\nfor part in {a}:\n    parts.append(part * 0.5)\n{v} = torch.stack(parts)",
+        "state = dict(first={a}, second={b})\n{v} = state['first']",
+        "_, {v} = {a}, {b}",
+        "{v} = sum(part * 0.5 for part in [{a}, {b}])",
+        "{v} = (lambda scale: {a} * scale)({b})",
+        "{v} = 0\n{v} += {a}",
+    ),
+    "layer": _forms(
+        "{v} = LINEAR({a})",
+        "{v} = torch.nn.Tanh()({a})",
+        "{v} = torch.nn.ELU(inplace=True)({a})",
+        "{v} = functional_call(LINEAR, dict(weight={b}.outer({b}), bias={b}), ({a},))",
+        "{v} = {a} + F.layer_norm(torch.arange(3.0) ** 2, (3,), {b})",
+    ),
     "view": _forms(
         "{v} = {a}",
         "{v} = {a}[:]",
@@ -87,7 +110,7 @@ STATEMENTS = {
         "{a}.data.add_(0.5)",
         "{a}.data.add_({b})",
         # Both sides are new, since assigning to a captured tensor's `.data` can corrupt memory.
-        "{v} = {a} * 1\n{v}.data = {v} + {b}",
+        "{v} = {a} * 1\n{v}.data = 2 * {v} + {b}",
     ),
     "constructor": _forms(
         "{v} = torch.tensor({a})",

@@ -17,7 +17,7 @@ def behaviour(program):
     """Return `sound`, `wrong` or `raises` with a detail, or `None` if the program has no clear right answer."""
     with _float64():
         try:
-            expected = _Reference().run(program)
+            expected = _Reference(_STEP).run(program)
         except (RuntimeError, AssertionError):
             return None
         if not expected.abs().max() < _LARGEST:
@@ -26,10 +26,17 @@ def behaviour(program):
             actual = _execute(program.source(), {})
         except (RuntimeError, TypeError, ValueError) as error:
             return "raises", str(error).partition("\n")[0]
-    difference = float((actual.detach() - expected).abs().max() / (1 + expected.abs().max()))
-    if _AGREES < difference < _DIFFERS:
-        return None
-    return ("sound", "") if difference <= _AGREES else ("wrong", f"off by {difference:.2g}")
+        difference = _distance(actual.detach(), expected)
+        if difference <= _AGREES:
+            return "sound", ""
+        # Where the function bends sharply, the differences change with their step and prove nothing.
+        if difference < _DIFFERS or _distance(_Reference(2 * _STEP).run(program), expected) > difference / 10:
+            return None
+        return "wrong", f"off by {difference:.2g}"
+
+
+def _distance(actual, expected):
+    return float((actual - expected).abs().max() / (1 + expected.abs().max()))
 
 
 @contextmanager
@@ -68,7 +75,8 @@ class _Tape:
 class _Reference:
     """torch.func's transforms, by loops and central differences."""
 
-    def __init__(self):
+    def __init__(self, step):
+        self.step = step
         #: One for each derivative being taken, outermost first.
         self.tapes = []
 
@@ -94,7 +102,9 @@ class _Reference:
             # `no_grad` does not stop forward mode.
             unrecorded=lambda value: self.stop(value, [tape for tape in self.tapes if tape.reverse]),
         )
-        return _execute(program.driver(reference=True), namespace)
+        # The layer's parameters need gradients, and the reference is to meet none of autograd's checks.
+        with torch.no_grad():
+            return _execute(program.driver(reference=True), namespace)
 
     @staticmethod
     def stop(value, tapes):
@@ -110,7 +120,7 @@ class _Reference:
         return lambda *args: torch.stack([f(*example(args, index)) for index in range(2)])
 
     def slopes(self, f, x, directions, reverse):
-        tape = _Tape(reverse)
+        tape, step = _Tape(reverse), self.step
 
         def replayed(point):
             tape.replay = iter(tape.values)
@@ -118,7 +128,7 @@ class _Reference:
 
         self.tapes.append(tape)
         f(x)
-        found = [(replayed(x + _STEP * each) - replayed(x - _STEP * each)) / (2 * _STEP) for each in directions]
+        found = [(replayed(x + step * each) - replayed(x - step * each)) / (2 * step) for each in directions]
         self.tapes.pop()
         return found
 

@@ -15,7 +15,7 @@ import math
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch.func import functionalize, grad, hessian, jacfwd, jacrev, jvp, vmap
+from torch.func import functional_call, functionalize, grad, hessian, jacfwd, jacrev, jvp, vmap
 """
 
 
@@ -56,7 +56,7 @@ class Program:
         texts = [statement.text(reference) for statement in self.statements]
         result = f"return ({' + '.join(('x', *self.returned))}).sin().sum()"
         body = "\n".join(["w = W", *(lines for _, lines in texts), result])
-        state = "W = torch.tensor([0.8, 0.35, 0.55])\nlog = []"
+        state = "W = torch.tensor([0.8, 0.35, 0.55])\nLINEAR = torch.nn.Linear(3, 3)\nlog = []"
         return "\n".join([state, *(top for top, _ in texts if top), f"def f0(x, y):\n{indent(body, '    ')}\n"])
 
     def driver(self, reference=False):
@@ -66,7 +66,7 @@ class Program:
             for level, transform in enumerate(self.stack)
         ]
         x, y = (f"torch.rand({'2, ' * sum(each.maps[index] for each in self.stack)}3)" for index in (0, 1))
-        return "\n".join([*lines, f"result = f{len(self.stack)}({x}, {y})\n"])
+        return "\n".join([*lines, "torch.manual_seed(1)", f"result = f{len(self.stack)}({x}, {y})\n"])
 
     def source(self):
         return IMPORTS + self.function() + self.driver()
