@@ -10,11 +10,14 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-#: Modules whose frames, when innermost, show a thread that waits. execnet carries pytest-xdist's messages.
+#: Modules that call no torch operator, so a thread whose innermost frame is theirs is in none. The last four run the
+#: threads of pytest-xdist, Jupyter and Inductor.
 _WAITING_MODULES = (
-    *("threading", "selectors", "socket", "queue", "concurrent.futures", "multiprocessing"),
-    *("execnet", "torch._inductor.compile_worker"),
+    *("threading", "selectors", "socket", "queue", "concurrent.futures", "multiprocessing.connection"),
+    *("execnet", "ipykernel", "zmq", "torch._inductor.compile_worker"),
 )
+#: The exceptions: these call a thread's target, which may be an operator itself.
+_TARGET_CALLERS = {("threading", "run"), ("concurrent.futures.thread", "run")}
 
 
 def in_fresh_thread(function: Callable[[], T]) -> T:
@@ -37,8 +40,5 @@ def other_threads_wait() -> bool:
     """Tell whether no other thread can be in the middle of a torch operator."""
     frames = sys._current_frames()
     del frames[threading.get_ident()]
-    return all(
-        # A thread's `run` may call an operator with no frame in between.
-        frame.f_code.co_name != "run" and frame.f_globals.get("__name__", "").startswith(_WAITING_MODULES)
-        for frame in frames.values()
-    )
+    places = {(frame.f_globals.get("__name__", ""), frame.f_code.co_name) for frame in frames.values()}
+    return places.isdisjoint(_TARGET_CALLERS) and all(module.startswith(_WAITING_MODULES) for module, _ in places)

@@ -38,7 +38,7 @@ def pytest_collection_finish(session: pytest.Session) -> None:
     plugins = session.config.pluginmanager
     if session.config.getoption(NAME) or any(map(asks_for_guard, session.items)):
         try:
-            from .. import guard as guard
+            from .. import guard as guard  # By its public name first, which explains a missing torch.
             from . import guarding
         except (ImportError, RuntimeError) as error:
             raise pytest.UsageError(f"tests cannot run under the guard: {error}") from error

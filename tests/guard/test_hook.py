@@ -5,6 +5,8 @@ import subprocess
 import sys
 import textwrap
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -67,6 +69,17 @@ def test_the_kernels_stay_while_another_thread_may_be_inside_one(monkeypatch):
     with const(tensor):
         pass
     assert not traces()["kernels"]
+
+
+def test_a_thread_that_waits_does_not_keep_the_kernels(monkeypatch):
+    with ThreadPoolExecutor(1) as pool:
+        worker = pool.submit(threading.get_ident).result()
+        time.sleep(0.2)  # Until it is back at its queue.
+        frames = sys._current_frames()
+        monkeypatch.setattr(
+            sys, "_current_frames", lambda: {key: frames[key] for key in (worker, threading.get_ident())}
+        )
+        assert other_threads_wait()
 
 
 def test_scopes_open_and_close_while_other_threads_write():
