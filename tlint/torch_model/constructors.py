@@ -25,7 +25,7 @@ from tlint.values.kinds import (
 from tlint.values.tensors import Shape, Tensor, without_gradients
 from tlint.values.trees import leaves, tensors_in
 from tlint.vocabulary.events import Construct
-from tlint.vocabulary.transforms import Mode
+from tlint.vocabulary.transforms import Layer, Mode
 
 from . import dtypes, hazards, shapes
 from .operands import Inputs, concerned, cut, derive, detached, fresh, gather, make_leaf, operand, view_of
@@ -69,7 +69,7 @@ def _construct(
     is_initialisation = vm.initialising and not vm.stack
     sighting = vm.emit(event, frozenset() if is_initialisation else concerned(vm, inputs.carried))
     result = derive(vm, inputs, "construct", shape, dtype)
-    result.own_layers = without_gradients(inputs.carried | (like.carried if like else frozenset()))
+    result.own_layers = without_gradients(inputs.carried) | (_tracers_of(like) if like else frozenset())
     if inputs.tensors and inputs.nodes:
         node = cut(vm, inputs, sighting)
         result.own_node = derive(vm, Inputs(nodes=[node]), "construct", dtype=dtype).own_node if node else None
@@ -77,6 +77,11 @@ def _construct(
             result.own_node = inputs.nodes[0] if len(inputs.nodes) == 1 else derive(vm, inputs, "construct").own_node
             return make_leaf(result, sighting)
     return make_leaf(result) if requires_grad else result
+
+
+def _tracers_of(like: Tensor) -> frozenset[Layer]:
+    """`new` and `new_tensor` take no batch dimension from their receiver, unlike `new_zeros`."""
+    return frozenset(layer for layer in without_gradients(like.carried) if layer.mode is not Mode.VMAP)
 
 
 @model("torch", "tensor scalar_tensor")
@@ -123,7 +128,7 @@ def _new(vm: Machine, call: Call) -> Value:
     like = receiver(vm, call)
     result = _legacy(vm, replace(call, positional=call.positional[1:], name="torch.Tensor"))
     if isinstance(result, Tensor):
-        result.own_layers, result.dtype = result.own_layers | without_gradients(like.carried), like.dtype
+        result.own_layers, result.dtype = result.own_layers | _tracers_of(like), like.dtype
     return result
 
 

@@ -135,9 +135,13 @@ def backward_layers(vm: Machine, carried: frozenset[Layer]) -> frozenset[Layer]:
     return frozenset(layer for layer in carried if layer.mode in _BACKWARD_MODES) if vm.grad_enabled else NO_LAYERS
 
 
-def save(vm: Machine, node: Node | None, tensor: Tensor, layers: frozenset[Layer], by: str) -> None:
+def save(
+    vm: Machine, node: Node | None, tensor: Tensor, layers: frozenset[Layer], by: str, time: int | None = None
+) -> None:
     if node and layers:
-        node.saved += (Saved(tensor.overwrites, vm.tick(), vm.ways, layers, by, vm.at, tensor.is_part),)
+        node.saved += (
+            Saved(tensor.overwrites, vm.tick() if time is None else time, vm.ways, layers, by, vm.at, tensor.is_part),
+        )
 
 
 def view_of(vm: Machine, base: Tensor, shape: Shape, *, is_part: bool) -> Tensor:

@@ -26,6 +26,7 @@ from tlint.values.kinds import (
 )
 from tlint.values.tensors import Shape, Tensor
 from tlint.values.trees import tensors_in
+from tlint.vocabulary.transforms import Layer
 
 from . import dtypes, hazards, shapes, writes
 from .operands import Inputs, backward_layers, derive, gather, make_leaf, save, view_of
@@ -140,7 +141,9 @@ def _result(vm: Machine, row: Operator, call: Call, inputs: Inputs, op: str) -> 
     result = derive(vm, inputs, _node_name(row, shape), shape, dtype, is_flat="flat" in row.flags)
     if row.name in _SHIFT_INVARIANT and inputs.nodes:
         _excuse_shift(inputs.nodes[0])
-    save_arguments(vm, row, call, result.own_node, result, op)
+    if result.own_node and result.own_node.passage is Passage.OPEN:
+        for tensor, layers in to_be_saved(vm, row, call):
+            save(vm, result.own_node, tensor or result, layers, op)
     if row.result == "pair" or ("pair_with_dim" in row.flags and _has_dim(call)):
         return named_results(vm, vm.pair(result, derive(vm, inputs, row.name, shape, "int")))
     if row.result == "tensors":
@@ -197,13 +200,16 @@ def _named_result(vm: Machine, call: Call) -> Value:
     return vm.item(record.payload, Const(int(as_str(call.at(1)) == "indices")))
 
 
-def save_arguments(vm: Machine, row: Operator, call: Call, node: Node | None, result: Tensor, op: str) -> None:
-    for position, kept in row.saves.items() if node and node.passage is Passage.OPEN else ():
+def to_be_saved(vm: Machine, row: Operator, call: Call) -> list[tuple[Tensor | None, frozenset[Layer]]]:
+    """Return what a call keeps, with `None` for its result, and the layers whose backward pass needs each."""
+    found: list[tuple[Tensor | None, frozenset[Layer]]] = []
+    for position, kept in row.saves.items():
         needing = tensors_in(call.positional[position]) if kept and position < len(call.positional) else []
         layers = backward_layers(vm, frozenset().union(*(each.carried for each in needing)))
         for each in kept if layers else ():
-            for tensor in [result] if each == RESULT else tensors_in(*call.positional[each : each + 1]):
-                save(vm, node, tensor, layers, op)
+            tensors = [None] if each == RESULT else tensors_in(*call.positional[each : each + 1])
+            found += [(tensor, layers) for tensor in tensors]
+    return found
 
 
 def _shape(row: Operator, call: Call, inputs: Inputs) -> Shape:

@@ -16,7 +16,7 @@ from tlint.vocabulary.events import DataWrite, Write
 from tlint.vocabulary.transforms import Mode
 
 from . import hazards, operators
-from .operands import Inputs, concerned, gather, operand
+from .operands import Inputs, concerned, gather, operand, save
 from .presumed import as_tensor
 
 if TYPE_CHECKING:
@@ -148,10 +148,12 @@ def write_in_place(vm: Machine, row: Operator, call: Call, target: Tensor, sourc
     label = op if "writes" in row.flags else "inplace=True"
     if "dropout" in name and "writes" not in row.flags:
         return target
+    saving = row if "writes" in row.flags else operator(f"{row.name}_")
+    # torch saves the operands before it writes, so `v *= v` spoils its own, and the result after.
+    kept, before = operators.to_be_saved(vm, saving, call) if saving else [], vm.tick()
     node = write(vm, target, sources, form, label, name, rebinds=call.name == "rebinds")
-    saving = row if "writes" in row.flags else operator(f"{name}_")
-    if saving:
-        operators.save_arguments(vm, saving, call, node, target, op)
+    for tensor, layers in kept:
+        save(vm, node, tensor or target, layers, op, before if tensor else None)
     return target
 
 
