@@ -109,8 +109,8 @@ STATEMENTS = {
         "{a}.data.mul_(1.5)",
         "{a}.data.add_(0.5)",
         "{a}.data.add_({b})",
-        # Both sides are new, since assigning to a captured tensor's `.data` can corrupt memory.
-        "{v} = {a} * 1\n{v}.data = 2 * {v} + {b}",
+        # A transform wraps both sides or neither: a mixed assignment can kill the process.
+        "{v} = {a} + {b}\n{v}.data = 2 * {v}",
     ),
     "constructor": _forms(
         "{v} = torch.tensor({a})",

@@ -15,6 +15,8 @@ _LARGEST = 1e3
 
 def behaviour(program):
     """Return `sound`, `wrong` or `raises` with a detail, or `None` if the program has no clear right answer."""
+    if "= functionalize(" in program.driver() and ".numpy()" in program.function():
+        return None  # It would read memory that was never filled.
     with _float64():
         try:
             expected = _Reference(_STEP).run(program)
