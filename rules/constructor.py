@@ -46,6 +46,7 @@ from tlint.vocabulary.rule import Conditions, rule
 from tlint.vocabulary.transforms import Mode, TorchVersion
 
 from ._advice import Advice
+from ._fix_constructor import fix
 from ._stack import (
     BACKWARD,
     FUNC_GRADIENT,
@@ -94,7 +95,7 @@ PLAIN_TENSOR = Advice(
 )
 
 
-@rule("TL301", "constructor", on=(Construct, ModuleBuild))
+@rule("TL301", "constructor", on=(Construct, ModuleBuild), fix=fix)
 def check(event: Construct | ModuleBuild, conditions: Conditions) -> Verdict | None:
     torch = conditions.torch
     if isinstance(event, ModuleBuild):

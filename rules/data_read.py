@@ -34,11 +34,13 @@ assert torch.func.grad(loss)(torch.ones(2)).tolist() == [2, 2]
 from __future__ import annotations
 
 from tlint.vocabulary.events import DataRead
-from tlint.vocabulary.findings import Verdict
+from tlint.vocabulary.findings import Effect, Fix, Verdict
 from tlint.vocabulary.rule import Conditions, rule
+from tlint.vocabulary.scenes import Code, Scene
 from tlint.vocabulary.transforms import Mode, TorchVersion
 
 from ._advice import Advice
+from ._editing import replacing, tight
 from ._stack import GRADIENT, bare_batch, carrying, is_wrapped_by, reached, under
 
 DROP_DATA = Advice(
@@ -47,7 +49,31 @@ DROP_DATA = Advice(
 )
 
 
-@rule("TL101", "data-read", on=DataRead)
+def fix(read: DataRead, scene: Scene) -> Fix | None:
+    code = scene.code
+    if code.kind != "attribute" or code.name != "data" or code.children[0].held.kind != "tensor":
+        return None
+    if scene.verdict.effect is Effect.FRAGILE and not read.value.certain:
+        return None  # It may be cutting a gradient that we do not know of.
+    tensor = code.children[0]
+    if not read.uses_values:
+        return replacing(scene, "drop `.data`", code, tight(tensor), safe=True)
+    if code.held.overwritten and _is_kept(code):
+        return None  # A write through it would become one that autograd sees.
+    if tensor.held.differentiated:  # `.detach()` would lose the gradient just as `.data` does.
+        if any(around.kind == "attribute" and around.name == "numpy" for around in code.ancestors()):
+            return None  # NumPy would refuse the tensor.
+        return replacing(scene, "drop `.data`", code, tight(tensor), safe=False)
+    safe = scene.verdict.effect is not Effect.WRONG
+    return replacing(scene, "use `.detach()`", code, f"{tight(tensor)}.detach()", safe=safe)
+
+
+def _is_kept(code: Code) -> bool:
+    """Tell whether its memory may outlast the expression."""
+    return not any(around.kind in ("binary", "unary", "comparison") for around in code.ancestors())
+
+
+@rule("TL101", "data-read", on=DataRead, fix=fix)
 def check(read: DataRead, conditions: Conditions) -> Verdict | None:
     return _refused(read, conditions.torch) or _cut(read) or _doubtful(read, conditions.strict)
 

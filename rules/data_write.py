@@ -37,13 +37,17 @@ assert torch.func.grad(loss)(torch.ones(2)).tolist() == [3, 3]
 from __future__ import annotations
 
 from tlint.vocabulary.events import DataWrite
-from tlint.vocabulary.findings import Verdict
+from tlint.vocabulary.findings import Fix, Verdict
 from tlint.vocabulary.rule import Conditions, rule
+from tlint.vocabulary.scenes import Scene
 from tlint.vocabulary.transforms import Layer, Mode, TorchVersion
 
 from ._advice import Advice
+from ._editing import replacing
+from ._out_of_place import is_unseen, out_of_place, without_data
 from ._stack import (
     BACKWARD,
+    FUNC,
     FUNC_GRADIENT,
     bare_batch,
     capturing,
@@ -74,7 +78,22 @@ PASS_STATE = Advice(
 )
 
 
-@rule("TL102", "data-write", on=DataWrite)
+def fix(write: DataWrite, scene: Scene) -> Fix | None:
+    """Give the variable a new tensor. That is unsafe, because the gradient then follows the change."""
+    code = scene.code
+    is_leaf = any(layer.mode is Mode.AUTOGRAD for layer in write.target.input_of) and not under(write, *FUNC)
+    if write.target.captured or is_leaf or not write.target.certain:
+        return None
+    if code.kind != "assignment":
+        return out_of_place(scene, safe=False)
+    target, *values = code.children
+    variable = without_data(target)
+    if len(values) != 1 or variable is target or variable.kind != "name" or not is_unseen(scene, variable):
+        return None
+    return replacing(scene, "assign the variable", target, variable.name, safe=False)
+
+
+@rule("TL102", "data-write", on=DataWrite, fix=fix)
 def check(write: DataWrite, conditions: Conditions) -> Verdict | None:
     torch = conditions.torch
     return (

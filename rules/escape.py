@@ -42,6 +42,7 @@ from tlint.vocabulary.rule import Conditions, rule
 from tlint.vocabulary.transforms import Layer, Mode, TorchVersion
 
 from ._advice import Advice
+from ._fix_escape import fix
 from ._stack import (
     FUNC,
     FUNC_GRADIENT,
@@ -101,7 +102,7 @@ ADVICE = {
 }
 
 
-@rule("TL501", "escape", on=(Escape, Leak))
+@rule("TL501", "escape", on=(Escape, Leak), fix=fix)
 def check(event: Escape | Leak, conditions: Conditions) -> Verdict | None:
     if isinstance(event, Leak):
         return _outlives(event)

@@ -47,6 +47,7 @@ from tlint.vocabulary.rule import Conditions, rule
 from tlint.vocabulary.transforms import Layer, Mode, Operand, TorchVersion
 
 from ._advice import Advice
+from ._fix_inplace import fix
 from ._stack import (
     BACKWARD,
     FUNC,
@@ -80,7 +81,7 @@ OUT_OF_PLACE = Advice(
 DROP_OUT = Advice("drop `out=`, and use the tensor that the call returns", "keep this call out of the transform")
 
 
-@rule("TL401", "inplace", on=Write)
+@rule("TL401", "inplace", on=Write, fix=fix)
 def check(write: Write, conditions: Conditions) -> Verdict | None:
     torch = conditions.torch
     if write.form == "out":

@@ -36,11 +36,13 @@ torch.vmap(jitter, randomness="different")(torch.zeros(4, 3))
 from __future__ import annotations
 
 from tlint.vocabulary.events import RandomDraw
-from tlint.vocabulary.findings import Verdict
+from tlint.vocabulary.findings import Fix, Verdict
 from tlint.vocabulary.rule import Conditions, rule
+from tlint.vocabulary.scenes import Scene
 from tlint.vocabulary.transforms import Layer, Mode
 
 from ._advice import Advice
+from ._editing import Call, adding_keyword
 from ._stack import layers, reached
 
 CHOOSE = Advice(
@@ -65,7 +67,16 @@ USE_TORCH = Advice(
 )
 
 
-@rule("TL601", "randomness", on=RandomDraw)
+def fix(draw: RandomDraw, scene: Scene) -> Fix | None:
+    """It is unsafe, because `"same"` or `.eval()` may be what is meant."""
+    layer = next((each for each in layers(draw, Mode.VMAP) if each.randomness == "error"), None)
+    site = Call.of(scene.sites.get(layer)) if layer and draw.library == "torch" else None
+    if not site or site.member != "vmap" or (draw.target and layer not in draw.target.carried):
+        return None
+    return adding_keyword(scene, site, ("func", "in_dims", "out_dims"), "randomness", '"different"')
+
+
+@rule("TL601", "randomness", on=RandomDraw, fix=fix)
 def check(draw: RandomDraw, conditions: Conditions) -> Verdict | None:
     if draw.library != "torch":
         return _drawn_once(draw)

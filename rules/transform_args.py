@@ -33,10 +33,12 @@ torch.func.grad(loss, has_aux=True)(torch.ones(2))
 from __future__ import annotations
 
 from tlint.vocabulary.events import TransformMisuse
-from tlint.vocabulary.findings import Verdict
+from tlint.vocabulary.findings import Fix, Verdict
 from tlint.vocabulary.rule import Conditions, rule
+from tlint.vocabulary.scenes import Scene
 
 from ._advice import Advice
+from ._editing import Call, adding_keyword, assigned_to
 
 HELP = {
     "in_dims": "give `in_dims` one entry for each positional argument; keyword arguments have none",
@@ -53,7 +55,16 @@ HELP = {
 }
 
 
-@rule("TL801", "transform-args", on=TransformMisuse)
+def fix(misuse: TransformMisuse, scene: Scene) -> Fix | None:
+    """Add `has_aux=True` to `slope, aux = grad(f)(x)`, which already expects the pair."""
+    call, target = Call.of(scene.code), assigned_to(scene.code)
+    site = Call.of(call.callee) if call and misuse.problem == "missing_has_aux" else None
+    if not (site and site.member == "grad" and target and target.kind == "tuple" and len(target.children) == 2):
+        return None
+    return None if "argnums" in site.keywords else adding_keyword(scene, site, ("func",), "has_aux", "True")
+
+
+@rule("TL801", "transform-args", on=TransformMisuse, fix=fix)
 def check(misuse: TransformMisuse, conditions: Conditions) -> Verdict | None:
     if not misuse.stack:
         return None

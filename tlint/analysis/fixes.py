@@ -103,7 +103,8 @@ class _Scenes:
         if not writes:
             return None
         readers = frozenset(name for write in writes for name in write.readers)
-        memory = Memory(readers, "nobody" if all(write.is_private for write in writes) else "unread")
+        is_private, keeps_history = all(each.is_private for each in writes), any(each.keeps_history for each in writes)
+        memory = Memory(readers, "nobody" if is_private else "unread", keeps_history)
         if any(write.is_exposed for write in writes):
             memory = replace(memory, exposure="anybody")
         made_at, *elsewhere = {write.made_at for write in writes}

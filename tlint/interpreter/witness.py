@@ -49,6 +49,7 @@ class Write:
     is_private: bool
     #: Something that we do not follow may read it, or something outside the function did.
     is_exposed: bool
+    keeps_history: bool
     readers: set[str] = field(default_factory=set)
 
 
@@ -98,7 +99,8 @@ class Witness:
         # Without a holder, it may be what a join or an unknown call gave us in place of the real memory.
         is_traced = is_shared or any(each is memory for each in self._arguments.get(frame, ()))
         is_followed = vm.is_script and is_traced and not (holders.is_lost or target.role)
-        write = Write(frame, vm.statement, made_at, is_private, not (is_private or is_followed))
+        keeps_history = not vm.grad_enabled and describe(target).differentiated
+        write = Write(frame, vm.statement, made_at, is_private, not (is_private or is_followed), keeps_history)
         self.writes[vm.at].append(write)
         for slot in holders.slots:
             self._waiting[slot].append(write)

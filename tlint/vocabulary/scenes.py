@@ -102,6 +102,8 @@ class Memory:
     #: Who else can see the write. `nobody`: the function made the tensor and has not handed it out. `unread`: it
     #: comes from a caller or is kept in an attribute, but the script that was analyzed does not look at it again.
     exposure: Literal["nobody", "unread", "anybody"]
+    #: It is differentiated, and written under `no_grad`: it keeps a history that a new tensor would lack.
+    keeps_history: bool = False
     #: The expression that made the tensor, if that is in the same function.
     made_by: Code | None = None
     #: The function's variables at that time.
