@@ -119,6 +119,7 @@ def test_the_last_line_says_what_was_looked_at(sample):
         sites=(step, step),
         unchecked=(step,),
         unreadable=(step,),
+        internal_errors=(step,),
         torch_versions=((2, 13),),
         torch_is_assumed=True,
         suppressed=3,
@@ -127,7 +128,7 @@ def test_the_last_line_says_what_was_looked_at(sample):
         "Fixable: 1 with --fix --unsafe-fixes.",
         "No environment with torch was found; name one with --python, or give --torch-version.",
         "2 findings (1 crash, 1 wrong), 3 suppressed. Checked 2 transform sites in 1 file for torch 2.13 (assumed); "
-        "1 call could not be followed (--verbose lists them); 1 file could not be read.",
+        "1 call could not be followed (--verbose lists them); 1 file could not be read; tlint failed in 1 place.",
     ]
 
 

@@ -45,10 +45,11 @@ def totals(report: Report, verbose: bool) -> Iterator[str]:
     torch = f" for torch {versions}{' (assumed)' if report.torch_is_assumed else ''}" if versions else ""
     hint = " (--verbose lists them)" if report.unchecked and not verbose else ""
     unread = f"; {counted(len(report.unreadable), 'file')} could not be read" if report.unreadable else ""
+    faults = f"; tlint failed in {counted(len(report.internal_errors), 'place')}" if report.internal_errors else ""
     yield (
         f"{_found(report)}. Checked {counted(len(report.sites), 'transform site')} in "
         f"{counted(len(report.files), 'file')}{torch}; "
-        f"{counted(len(report.unchecked), 'call')} could not be followed{hint}{unread}."
+        f"{counted(len(report.unchecked), 'call')} could not be followed{hint}{unread}{faults}."
     )
 
 
