@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
+from tlint.interpreter.effort import Effort, Guesses
 from tlint.interpreter.imports import module_at, open_module
 from tlint.interpreter.machine import Machine
 from tlint.interpreter.witness import Witness
@@ -21,11 +22,13 @@ from .arguments import assumed_call, assumed_instance, signature
 from .fixes import find_fixes, with_fixes
 from .reporting import findings_of
 from .request import Request
-from .results import Result
+from .results import Need, Result
 from .starts import Start
 
-#: How many statements and calls one run may take.
-SCRIPT_STEPS, FUNCTION_STEPS = 150_000, 30_000
+#: The statements and calls that one run may take: in all, behind undecided branches outside transforms, and behind
+#: those within each call of a transform. A script's values are known, so its steps are better spent.
+_SCRIPT_STEPS, _FUNCTION_STEPS = (200_000, 8000, 20_000), (30_000, 800, 2500)
+_COST_PER_FUNCTION, _COST_PER_RUN = 20, 50
 #: A script's imports from the project run in order up to this many lines. Beyond that, names are read on demand.
 _EAGER_LINES = 3000
 
@@ -35,7 +38,7 @@ def interpret(program: Program, request: Request, start: Start) -> Result:
     run_start(vm, start)
     log = vm.log
     judged, ran, listed = len(log.judgements), dict(log.sites), dict(log.unchecked)
-    needs_callers = log.needs_callers or bool(vm.uncalled) or not ran
+    is_open = log.needs_callers or bool(vm.uncalled) or not ran
     entered = sorted({f"{code.at.path}:{code.at.snippet.first_line}" for code in log.entered if vm.is_own(code.at)})
     call_uncalled(vm, start)
     if start.assumed:
@@ -53,7 +56,8 @@ def interpret(program: Program, request: Request, start: Start) -> Result:
         unreadable=[Step(path, error.line, str(error)) for path, error in errors if error],
         internal_errors=log.internal_errors,
         entered=entered,
-        needs_callers=needs_callers,
+        need=Need.NOTHING if not is_open else Need.TRANSFORMED if log.saw_strict_transform else Need.CONTEXT,
+        cost=vm.effort.taken + _COST_PER_FUNCTION * len(log.entered) + _COST_PER_RUN,
         dependencies=vm.finder.dependencies,
         own=sorted(opened),
     )
@@ -72,7 +76,8 @@ def _steps(vm: Machine, notes: dict[Place, str]) -> list[Step]:
 
 
 def machine_for(program: Program, request: Request, start: Start) -> Machine:
-    vm = Machine(Finder(program, start.path), request.conditions, FUNCTION_STEPS if start.name else SCRIPT_STEPS)
+    steps, outside, inside = _FUNCTION_STEPS if start.name and not start.assumed else _SCRIPT_STEPS
+    vm = Machine(Finder(program, start.path), request.conditions, Effort(steps, inside), Guesses(outside))
 
     def declared_wrapper(module: str, name: str) -> tuple[str, ...]:
         fitting = (
@@ -156,8 +161,10 @@ def definition_place(vm: Machine, callee: Value) -> Place | None:
 def call_uncalled(vm: Machine, start: Start) -> None:
     """Call each transformed function that was made but not called, the outermost first."""
     called: set[Place] = set() if start.assumed else set(vm.log.sites)
-    vm.is_script, vm.steps_left = False, FUNCTION_STEPS
-    while vm.uncalled and vm.steps_left > 0:
+    vm.is_script = False
+    if not start.assumed:
+        vm.effort.steps_left, _, vm.effort.per_transform = _FUNCTION_STEPS
+    while vm.uncalled and vm.effort.steps_left > 0:
         function, site = next(reversed(vm.uncalled.items()))
         if site not in called and site not in vm.log.sites:
             called.add(site)

@@ -3,8 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from enum import IntEnum
 
 from tlint.vocabulary.findings import Finding, Step
+
+
+class Need(IntEnum):
+    """What a function's callers could tell that its own run could not, the most valuable first."""
+
+    #: The function or the data under a transform of `torch.func`, or under a tracer that must see everything.
+    TRANSFORMED = 0
+    #: What lies behind a backward pass or a lenient `compile`.
+    CONTEXT = 1
+    NOTHING = 2
 
 
 @dataclass
@@ -21,7 +32,9 @@ class Result:
     internal_errors: list[Step] = field(default_factory=list)
     #: The user's functions that were entered, as `path:line` of the definitions that hold them.
     entered: list[str] = field(default_factory=list)
-    needs_callers: bool = False
+    need: int = Need.NOTHING
+    #: The steps taken, with an allowance for the code that had to be parsed.
+    cost: int = 0
     #: What was at each path that the run looked at.
     dependencies: dict[str, str] = field(default_factory=dict)
     #: Which of those paths were the user's own.

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import heapq
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 
 from tlint.program.files import Files
 from tlint.program.modules import Program
+from tlint.vocabulary.findings import Step
 
 from .cache import Cache
 from .merging import merge
-from .request import Outcome, Request
-from .results import Result
+from .request import Outcome, Request, Target
+from .results import Need, Result
 from .stack import with_deep_stack
 from .starts import Start
 from .survey import Survey
+from .syntax_check import SyntaxCheck
 
 #: How many calls up from a transform the search for its function and arguments goes.
 _HIGHEST_CALLER = 3
-_MOST_CALLERS = 12
+#: How much that search may cost in all, in steps. Only a project of many thousand lines uses it up.
+_CLIMBING_COST = 12_000
 
 
 def analyze(request: Request) -> Outcome:
@@ -49,47 +54,64 @@ class _Analysis:
         self._planned = 0
 
     def run(self) -> Outcome:
-        request, survey = self._request, self._survey
-        scripts, functions, aliases = survey.first_starts()
-        self._planned = len(scripts) + len(functions)
-        self._interpret(scripts)
-        reached = {place for start in scripts for place in self.results[start].entered}
-        functions += [caller for alias in dict.fromkeys(aliases) for caller in survey.callers(alias)[:_MOST_CALLERS]]
-        self._climb(functions, reached)
-        assumed = {target: list(survey.assumed(target)) for target in request.assumed}
-        self._interpret(start for starts in assumed.values() for start in starts)
+        request, cache = self._request, self._cache
+        syntax = SyntaxCheck(self.program.files, [path for path in request.files if not cache.knows(path, "syntax")])
+        try:
+            assumed = self._interpret_all()
+        finally:
+            verdicts = syntax.finish()
         outcome = merge(self.results, frozenset(request.files))
-        unreadable = {
-            step.path: step for step in (*outcome.unreadable, *filter(None, map(survey.unreadable, request.files)))
-        }
+        unreadable = {step.path: step for step in outcome.unreadable}
+        for path in request.files:
+            if error := cache.about(path, "syntax", partial(verdicts.__getitem__, path)):
+                unreadable[path] = Step(path, int(error[0]), str(error[1]))
         for path in request.project_files:
-            self._cache.keep(path, "syntax")
-        self._cache.save()
+            cache.keep(path, "syntax")
+        cache.save()
         unmatched = tuple(target for target, starts in assumed.items() if not starts)
         return replace(outcome, unreadable=tuple(sorted(unreadable.values())), unmatched=unmatched)
 
-    def _climb(self, starts: list[Start], reached: set[str]) -> None:
-        """Run the functions, then the callers of those that need one."""
-        for height in range(_HIGHEST_CALLER + 1):
-            starts = [each for each in dict.fromkeys(starts) if each.place not in reached or not each.name]
-            starts = [each for each in starts if each not in self.results]
-            self._interpret(starts)
-            if height < _HIGHEST_CALLER:
-                needy = [each for each in starts if each.name and self._needs_callers(each, is_holder=not height)]
-                starts = [caller for each in needy for caller in self._survey.callers(each.name)[:_MOST_CALLERS]]
+    def _interpret_all(self) -> dict[Target, list[Start]]:
+        scripts, functions, further = self._survey.first_starts()
+        self._planned = len(scripts) + len(functions)
+        for start in scripts:
+            self._interpret(start)
+        reached = {place for start in scripts for place in self.results[start].entered}
+        functions = [each for each in functions if each.place not in reached]
+        for start in functions:
+            self._interpret(start)
+        self._climb(functions, further, reached)
+        assumed = {target: list(self._survey.assumed(target)) for target in self._request.assumed}
+        for start in chain.from_iterable(assumed.values()):
+            self._interpret(start)
+        return assumed
 
-    def _needs_callers(self, start: Start, *, is_holder: bool) -> bool:
-        result = self.results[start]
-        return result.needs_callers and bool(is_holder or result.sites or result.presumed_sites)
+    def _climb(self, functions: list[Start], further: list[Start], reached: set[str]) -> None:
+        """Run the callers of the functions that need one, the most promising first, as far as the budget goes."""
+        # Each entry is a need, a height, and a start whose callers are wanted or which is itself to be run.
+        queue = [(self.results[each].need, 0, False, each) for each in functions]
+        queue += [(Need.CONTEXT, 1, True, each) for each in further]
+        heapq.heapify(queue)
+        budget = _CLIMBING_COST
+        while queue and budget > 0:
+            need, height, is_to_run, start = heapq.heappop(queue)
+            if not is_to_run and need < Need.NOTHING and height < _HIGHEST_CALLER:
+                for caller in self._survey.callers(start.name):
+                    heapq.heappush(queue, (need, height + 1, True, caller))
+            elif is_to_run and start not in self.results and not (start.name and start.place in reached):
+                result = self._interpret(start)
+                budget -= result.cost
+                if start.name and (result.sites or result.presumed_sites):
+                    heapq.heappush(queue, (result.need, height, False, start))
 
-    def _interpret(self, starts: Iterable[Start]) -> None:
-        for start in starts:
-            key = "|".join(map(str, start))
-            result = self.results.get(start) or self._cache.result(key)
-            if result is None:
-                from .interpret import interpret  # A run that the cache answers loads no interpreter.
+    def _interpret(self, start: Start) -> Result:
+        key = "|".join(map(str, start))
+        result = self.results.get(start) or self._cache.result(key)
+        if result is None:
+            from .interpret import interpret  # A run that the cache answers loads no interpreter.
 
-                self._cache.put(key, result := interpret(self.program, self._request, start))
-            self.results[start] = result
-            if self._request.progress:
-                self._request.progress(len(self.results), max(self._planned, len(self.results)))
+            self._cache.put(key, result := interpret(self.program, self._request, start))
+        self.results[start] = result
+        if self._request.progress:
+            self._request.progress(len(self.results), max(self._planned, len(self.results)))
+        return result

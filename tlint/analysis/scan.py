@@ -22,8 +22,8 @@ _NEEDLES = (
         "import torch as",
     ),
 )
-_FROM_IMPORT = re.compile(r"^[ \t]*from[ \t]+([\w.]+)[ \t]+import[ \t]*(\([^)]*\)|(?:\\\n|.)*)", re.MULTILINE)
-_IMPORT = re.compile(r"^[ \t]*import[ \t]+(.*)", re.MULTILINE)
+_FROM_IMPORT = re.compile(r"from[ \t]+([\w.]+)[ \t]+import[ \t]*(\([^)]*\)|[^\n\\#]*(?:\\\n[^\n\\#]*)*)")
+_IMPORT = re.compile(r"import(?<![\w.] import)[ \t]+([\w., \t]*)")
 _ALIAS = re.compile(r"([\w.]+|\*)(?:\s+as\s+(\w+))?")
 _NAMESPACES = ("torch", "func", "functorch", "autograd", "functional", "jit", "export")
 _NOT_TORCH = ("jax", "numpy", "scipy", "autograd", "sympy", "re", "typing")

@@ -4,17 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-import symtable
-import warnings
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
 
 from tlint.program.modules import Finder, Program
-from tlint.sources.errors import SourceError
-from tlint.sources.limits import check_nesting
-from tlint.vocabulary.findings import Step
 
 from . import scan
 from .cache import Cache
@@ -35,24 +30,6 @@ class Survey:
     def _ask(self, path: str, question: str, answer: Callable[[str], Any]) -> Any:
         return self._cache.about(path, question, partial(answer, path))
 
-    def unreadable(self, path: str) -> Step | None:
-        error = self._ask(path, "syntax", self.syntax_error)
-        return Step(path, *error) if error else None
-
-    def syntax_error(self, path: str) -> list[int | str]:
-        source = self._program.source(path)
-        try:
-            if not source.error:
-                check_nesting(source.text)
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore")
-                    symtable.symtable(source.text, path, "exec")  # The cheapest way to have Python parse it.
-        except SourceError as error:
-            source.error = error
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            _ = source.entries  # It may be only newer than this Python.
-        return [source.error.line, str(source.error)] if source.error else []
-
     def _uses(self, path: str) -> list[list[Any]]:
         """Return the definitions that may use a transform, and the module's names for transforms."""
         source = self._program.source(path)
@@ -63,16 +40,21 @@ class Survey:
         found = holders(source.entries, lines)
         return [[list(each) for each in found], names_bound(source.entries, lines) + aliases]
 
-    def first_starts(self) -> tuple[list[Start], list[Start], list[str]]:
-        """Return the scripts to run, the definitions that hold transforms, and other names for transforms."""
+    def first_starts(self) -> tuple[list[Start], list[Start], list[Start]]:
+        """Return the scripts to run, the definitions that hold transforms, and further starts that may reach one."""
         starts, aliases, users = [], [], []
         for path in self._request.project_files:
             if uses := self._ask(path, "uses", self._uses):
                 starts += [Start(path, name, line) for name, line in uses[0]]
                 aliases += uses[1]
                 users.append(path)
-        scripts = [Start(path) for path in self._scripts_reaching(users)] + [each for each in starts if not each.name]
-        return sorted(set(scripts)), [each for each in starts if each.name], aliases
+        reaching = [Start(path) for path in self._scripts_reaching(users)]
+        scripts = {each for each in reaching if not self._in_package(each.path)} | {
+            each for each in starts if not each.name
+        }
+        callers = [caller for alias in dict.fromkeys(aliases) for caller in self.callers(alias)]
+        further = [each for each in reaching if each not in scripts] + callers
+        return sorted(scripts), [each for each in starts if each.name], further
 
     def _in_package(self, path: str) -> bool:
         return os.path.dirname(path) in self._packages
@@ -106,17 +88,14 @@ class Survey:
         owner, _, name = dotted.rpartition(".")
         name = owner.rpartition(".")[2] if owner and name in _IMPLICIT else name
         needle = name.encode()
-        paths = [path for path in self._request.project_files if needle in self._content(path)]
+        files = self._program.files
+        paths = [
+            path for path in self._request.project_files if files.is_readable(path) and needle in files.content(path)
+        ]
         if len(paths) > _MOST_MENTIONS:
             return []
         found = [(path, self._ask(path, f"mentions {name}", partial(self._mentions, name))) for path in paths]
         return [Start(path, holder, line) for path, holding in found for holder, line in holding]
-
-    def _content(self, path: str) -> bytes:
-        try:
-            return self._program.files.content(path)
-        except SourceError:
-            return b""
 
     def _mentions(self, name: str, path: str) -> list[list[Any]]:
         source = self._program.source(path)

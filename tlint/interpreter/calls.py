@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from tlint.python_model.numeric import call_numpy_object
 from tlint.python_model.registry import find_model
 from tlint.sources.errors import SourceError
+from tlint.syntax import ir
 from tlint.torch_model.opaque import call_unknown
 from tlint.torch_model.presumed import heed_annotation
 from tlint.values.flow import Link, Node
@@ -50,6 +52,7 @@ if TYPE_CHECKING:
 _RUNS_BEFORE_SUMMARY = 16
 #: How deep a function may call itself with arguments that differ.
 _DEEPEST_RECURSION = 8
+_TRANSFORM_WORDS = ("vmap", "grad(", "jac", "vjp", "jvp", "hessian", "backward(", "compile", "export(", "trace(")
 
 
 class Summaries:
@@ -73,7 +76,7 @@ def call(vm: Machine, callee: Value, arguments: Call) -> Value:
         if callee.members or callee.fields:
             return classes.instantiate(vm, callee, arguments)
         return call(vm, External(callee.name), arguments)
-    if isinstance(callee, Plain) and callee.kind in ("array", "generator"):
+    if isinstance(callee, Plain) and callee.kind == "array":
         return call_numpy_object(vm, callee, arguments)
     if isinstance(callee, Instance) and (method := vm.member(callee.cls, "__call__", callee)):
         return call(vm, method, arguments)
@@ -99,6 +102,8 @@ def call_function(
     vm: Machine, function: Function, arguments: Call, on_yield: Callable[[Value], None] | None = None
 ) -> Value:
     code = function.code
+    if not vm.guesses.afford(len(vm.ways)) and (vm.stack or not _may_transform(code)):
+        return call_unknown(vm, Unknown(f"`{code.name}`, which lies behind too many undecided branches"), arguments)
     frame = Frame(vm.new_store(), function.closure, code=code, receiver=arguments.get(0))
     _bind(vm, function, arguments, frame)
     context = (function, vm.stack, vm.grad_enabled, *(_signature(value) for value in frame.variables.values()))
@@ -122,6 +127,11 @@ def call_function(
     if vm.summaries.runs[context] == _RUNS_BEFORE_SUMMARY:
         vm.summaries.results[context] = result
     return result
+
+
+@lru_cache(maxsize=4096)
+def _may_transform(code: ir.Function) -> bool:
+    return any(word in line for line in code.at.snippet.lines for word in _TRANSFORM_WORDS)
 
 
 def _enter(vm: Machine, frame: Frame) -> Value:

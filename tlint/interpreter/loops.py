@@ -43,11 +43,11 @@ def run_for(vm: Machine, loop: ir.For) -> Value:
         return _run_body(vm, loop.body)
 
     is_uniform = not (isinstance(source, Seq) and source.kind in ("list", "tuple")) and _are_alike(items)
-    last_step = vm.steps_left - _UNROLLING_STEPS * (1 if is_uniform else 20)
+    last_step = vm.effort.steps_left - _UNROLLING_STEPS * (1 if is_uniform else 20)
     result: Value = NONE
     rest, turns = items.rest, 0
     for turns, value in enumerate(items.known, 1):
-        if turns > _MOST_TURNS or (turns > 1 and vm.steps_left < last_step and turns < len(items.known)):
+        if turns > _MOST_TURNS or (turns > 1 and vm.effort.steps_left < last_step and turns < len(items.known)):
             rest = vm.join(items.all[turns - 1 :])
             break
         if isinstance(result := turn(value), Exit):
@@ -63,7 +63,7 @@ def _are_alike(items: Items) -> bool:
 
 def run_while(vm: Machine, loop: ir.While) -> Value:
     departed, ways = len(vm.frame.departed), vm.ways
-    last_step = vm.steps_left - _UNROLLING_STEPS
+    last_step = vm.effort.steps_left - _UNROLLING_STEPS
     result: Value = NONE
 
     def turn() -> Value:
@@ -78,7 +78,7 @@ def run_while(vm: Machine, loop: ir.While) -> Value:
         if isinstance(result, Exit):
             break
         may_have_left = len(vm.frame.departed) > departed
-        if decision.fact is None or may_have_left or vm.steps_left < last_step or turns == _MOST_TURNS - 1:
+        if decision.fact is None or may_have_left or vm.effort.steps_left < last_step or turns == _MOST_TURNS - 1:
             result = _run_open(vm, turn, has_run=True, is_comprehension=False)
             break
     return _finish(vm, result, loop.otherwise, departed, ways)

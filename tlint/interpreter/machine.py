@@ -34,9 +34,10 @@ from tlint.values.trees import map_leaves
 from tlint.vocabulary.events import Event
 from tlint.vocabulary.findings import Step
 from tlint.vocabulary.rule import Conditions
-from tlint.vocabulary.transforms import Layer, Stack
+from tlint.vocabulary.transforms import Layer, Mode, Stack
 
 from . import attributes, branching, calls, classes, conditions, expressions, imports, items, operators, statements
+from .effort import Effort, Guesses
 from .frames import Frame
 from .log import Log
 from .witness import Witness
@@ -63,14 +64,15 @@ class Machine:
     call_function = calls.call_function
     set_item = items.set_item
 
-    def __init__(self, finder: Finder, conditions: Conditions, steps: int) -> None:
+    def __init__(self, finder: Finder, conditions: Conditions, effort: Effort, guesses: Guesses) -> None:
         load_models()
         self.finder = finder
         self.log = Log(conditions)
         #: Set in the second run that fixes need.
         self.witness: Witness | None = None
         self.heap = Heap()
-        self.steps_left = steps
+        self.effort = effort
+        self.guesses = guesses
         self.time = 0
         self.at = Place(Snippet("", 1, ()))
         self.statement: ir.Stmt | None = None
@@ -104,9 +106,15 @@ class Machine:
         self.declared_wrapper: Callable[[str, str], tuple[str, ...]] = lambda module, name: ()
 
     def step(self) -> None:
-        self.steps_left -= 1
-        if self.steps_left < 0:
-            raise OutOfSteps
+        self.effort.step(self.guesses, len(self.ways))
+
+    def guesses_for(self, layer: Layer) -> Guesses:
+        """Return the guesses for a call of a transform. Little can go wrong under a `compile` that may break its graph."""
+        if self.stack:
+            return self.guesses
+        is_lenient = layer.mode is Mode.COMPILE and not layer.fullgraph
+        self.log.saw_strict_transform = self.log.saw_strict_transform or not is_lenient
+        return Guesses(self.effort.per_transform // (10 if is_lenient else 1), len(self.ways))
 
     def tick(self) -> int:
         self.time += 1

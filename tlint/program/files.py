@@ -26,6 +26,13 @@ class Files:
             self._contents[path] = read_bytes(path)
         return self._contents[path]
 
+    def is_readable(self, path: str) -> bool:
+        try:
+            self.content(path)
+        except SourceError:
+            return False
+        return True
+
     def text(self, path: str) -> str:
         return python_text(path, self.content(path))
 

@@ -76,11 +76,8 @@ def _find_numpy(name: str) -> Model | None:
 
 
 def call_numpy_object(vm: Machine, callee: Plain, call: Call) -> Value:
-    """Call a method of an array or a random generator, or something that SciPy made."""
-    result = _leave_torch(vm, call.with_positional([callee, *call.positional]), "numpy", "a NumPy call", "array")
-    if callee.kind == "generator":
-        return _draw(vm, "a random generator", "python" if callee.hint == "random" else "numpy", result)
-    return result
+    """Call a method of an array, or something that SciPy made."""
+    return _leave_torch(vm, call.with_positional([callee, *call.positional]), "numpy", "numpy.asarray", "array")
 
 
 @model("numpy", "shape ndim")

@@ -46,7 +46,9 @@ def scalar_attribute(vm: Machine, owner: Const | Plain, name: str) -> Value | No
         return Unknown(f"`.{name}`")
     if owner.kind == "array" and name in ("shape", "ndim", "size"):
         return vm.seq("tuple", (), Plain("int")) if name == "shape" else Plain("int")
-    if owner.kind in ("array", "generator"):
+    if owner.kind == "generator":
+        return External(f"{'random' if owner.hint == 'random' else 'numpy.random'}.{name}")
+    if owner.kind == "array":
         return owner
     if owner.kind == "dtype" and name == "is_floating_point":
         return from_fact(owner.hint == "float" if owner.hint else None)

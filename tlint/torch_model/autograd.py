@@ -33,6 +33,7 @@ def _emit(
     inputs: Value | None = None,
     create_graph: Fact = None,
     reentrant: Fact = None,
+    clears_flag: bool = False,
 ) -> Sighting:
     event = AutogradCall(
         stack=vm.stack,
@@ -42,6 +43,7 @@ def _emit(
         inputs=operand(vm, inputs) if inputs else None,
         create_graph=create_graph,
         reentrant=reentrant,
+        clears_flag=clears_flag,
         inference=vm.inference,
     )
     return vm.emit(event, concerned(vm, event.value.carried) - {AUTOGRAD})
@@ -121,9 +123,12 @@ def _functional(vm: Machine, call: Call) -> Value:
 @model("torch.Tensor", "requires_grad_ retain_grad")
 def _requires_grad(vm: Machine, call: Call) -> Value:
     tensor = receiver(vm, call)
-    _emit(vm, "retain_grad" if call.member == "retain_grad" else "requires_grad", f".{call.member}()", tensor)
-    if call.member == "requires_grad_":
-        set_requires_grad(tensor, as_flag(call.get(1, "requires_grad"), True))
+    if call.member == "retain_grad":
+        _emit(vm, "retain_grad", ".retain_grad()", tensor)
+        return NONE
+    wanted = as_flag(call.get(1, "requires_grad"), True)
+    _emit(vm, "requires_grad", ".requires_grad_()", tensor, clears_flag=not wanted)
+    set_requires_grad(tensor, wanted)
     return tensor
 
 

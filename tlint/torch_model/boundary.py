@@ -101,7 +101,6 @@ def enter(
             Node(tuple(stale)),
             shape(leaf.shape),
         )
-        result.leaf = None
     return result
 
 
@@ -113,7 +112,8 @@ def run(
     first_sighting, first_decision = len(vm.log.sightings), len(vm.decided_by)
     differentiates = any(layer.mode in GRADIENT_MODES for layer in transform.layers)
     stack = (*vm.stack, *transform.layers)
-    with vm.setting(stack=stack, trace=transform.link(vm), grad_enabled=vm.grad_enabled or differentiates, at=vm.at):
+    grad_enabled, guesses = vm.grad_enabled or differentiates, vm.guesses_for(transform.layers[0])
+    with vm.setting(stack=stack, trace=transform.link(vm), grad_enabled=grad_enabled, guesses=guesses, at=vm.at):
         try:
             result = vm.call(transform.function, call)
         except Raised:

@@ -76,6 +76,8 @@ def _construct(
         if requires_grad and not vm.stack:
             result.own_node = inputs.nodes[0] if len(inputs.nodes) == 1 else derive(vm, inputs, "construct").own_node
             return make_leaf(result, sighting)
+    if requires_grad is None and not vm.stack:
+        result.own_node = None  # It may be a new leaf, whose past is of no account.
     return make_leaf(result) if requires_grad else result
 
 

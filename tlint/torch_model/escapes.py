@@ -11,6 +11,7 @@ from tlint.values.kinds import NO_LAYERS, Call, Const, Plain, Slice, Value, opti
 from tlint.values.tensors import RECORDING_MODES, Tensor
 from tlint.values.trees import tensors_in
 from tlint.vocabulary.events import Branch, Escape
+from tlint.vocabulary.transforms import Mode
 
 from .operands import concerned, cut, gather, matters, operand
 
@@ -82,12 +83,17 @@ def as_python_index(vm: Machine, index: Value) -> Value:
         return Slice(
             tuple(escape(vm, each, "slice", ":") if isinstance(each, Tensor) else each for each in index.bounds)
         )
-    return escape(vm, index, "index", "[]") if isinstance(index, Tensor) else index
+    if isinstance(index, Tensor):
+        index = escape(vm, index, "index", "[]")
+    if isinstance(index, Plain) and index.node:
+        vm.decided_by.append(index.node)
+    return index
 
 
 def format_value(vm: Machine, value: Value, *, has_spec: bool) -> Value:
     for each in options(value):
-        if isinstance(each, Tensor) and (has_spec or each.shape == ()):
+        is_batched = isinstance(each, Tensor) and any(layer.mode is Mode.VMAP for layer in each.carried)
+        if isinstance(each, Tensor) and (has_spec or (is_batched and each.shape == ())):
             escape(vm, each, "format", "format")
     return Const(str(value.value)) if isinstance(value, Const) and not has_spec else Plain("str")
 

@@ -19,6 +19,7 @@ from tlint.values.kinds import (
     Unknown,
     Value,
     as_flag,
+    as_str,
     is_none,
     unwrapped,
 )
@@ -74,8 +75,10 @@ def _compile(vm: Machine, options: Call) -> Value:
     unknown = Unknown("an option") if options.more_keywords else None
     fullgraph, dynamic = (as_flag(options.get(None, name) or unknown) for name in ("fullgraph", "dynamic"))
 
+    backend = as_str(options.get(None, "backend") or unknown or Const("inductor"))
+
     def run(vm: Machine, call: Call, site: Place) -> Value:
-        layer = Layer(Mode.COMPILE, "compile", fullgraph=fullgraph, dynamic=dynamic)
+        layer = Layer(Mode.COMPILE, "compile", fullgraph=fullgraph, dynamic=dynamic, backend=backend)
         return _record(vm, Transform("compile", site, function, (layer,)), call)
 
     return boundary.transformed(vm, "compile", function, run)

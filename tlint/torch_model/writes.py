@@ -59,6 +59,7 @@ def write(
         index=operand(vm, *index),
         operator=name,
         recorded=vm.grad_enabled,
+        sibling_view=target.is_sibling_view,
         inference=vm.inference,
     )
     sighting = vm.emit(event, concerned(vm, inputs.carried | target.carried))
