@@ -8,7 +8,7 @@ import tokenize
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tlint.vocabulary.findings import Edit, Effect, Fix
+from tlint.vocabulary.findings import Edit, Fix
 from tlint.vocabulary.scenes import Code, Scene
 
 _PRIMARY = ("name", "attribute", "subscript", "call", "list")
@@ -74,11 +74,6 @@ def _comments(text: str) -> list[str]:
         return []
     tokens = tokenize.generate_tokens(io.StringIO(f"({text}\n)").readline)
     return sorted(token.string for token in tokens if token.type == tokenize.COMMENT)
-
-
-def changes_no_result(scene: Scene, cut: Code) -> bool:
-    """Tell whether it makes no difference, to a program that ran, that gradients and graphs now pass `cut`."""
-    return scene.verdict.effect is not Effect.WRONG and not any(each.held.differentiated for each in cut.walk())
 
 
 def tight(code: Code) -> str:

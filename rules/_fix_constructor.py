@@ -1,4 +1,4 @@
-"""The fixes of `constructor`."""
+"""The fixes of `constructor`. None is safe: gradients now pass, and a caller that we did not see may pass numbers."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from ._editing import (
     Call,
     argument,
     assigned_to,
-    changes_no_result,
     in_place_of,
     loose,
     may_repeat,
@@ -30,8 +29,8 @@ def fix(event: Construct | ModuleBuild, scene: Scene) -> Fix | None:
         return None
     if event.given not in ("tensor", "sequence") or scene.verdict.effect is Effect.FRAGILE:
         return None
-    if event.requires_grad is not False and scene.verdict.effect is not Effect.WRONG:
-        return None  # The new leaf may be meant.
+    if event.requires_grad is not False and not any(each.held.differentiated for each in call.arguments):
+        return None  # The new leaf is needed.
     match event.family:
         case "parameter" | "variable":
             return _drop_leaf(call, scene)
@@ -50,7 +49,7 @@ def _is_called_directly(call: Call) -> bool:
 def _drop_leaf(call: Call, scene: Scene) -> Fix | None:
     data, target = (call.named("data", "requires_grad") or {}).get("data"), assigned_to(call.code)
     is_registered = call.member == "Parameter" and target and target.kind != "name"
-    if not data or is_registered or scene.verdict.effect is not Effect.WRONG:
+    if not data or is_registered or not data.held.differentiated:
         return None
     return replacing(scene, f"drop `{call.member}(...)`", call.code, unwrapped(call.code, data), safe=False)
 
@@ -61,7 +60,6 @@ def _from_data(call: Call, event: Construct, scene: Scene) -> Fix | None:
     options.pop("requires_grad", None)
     if not data or options.keys() - _OPTIONS or not scene.torch:
         return None
-    safe = changes_no_result(scene, data)
     cast = _cast(call, options, is_tensor=event.given == "sequence" or data.held.kind == "tensor")
     if cast is None:
         return None
@@ -70,7 +68,7 @@ def _from_data(call: Call, event: Construct, scene: Scene) -> Fix | None:
             copy = f"{scene.torch}.as_tensor({', '.join([loose(data), *cast])}).clone()"
         else:
             copy = tight(data) + (f".to({', '.join(cast)}, copy=True)" if cast else ".clone()")
-        return replacing(scene, "copy it with its history", call.code, copy, safe=safe)
+        return replacing(scene, "copy it with its history", call.code, copy, safe=False)
     stacked = _Stacker(scene.torch, data, options.get("dtype")).stack(data)
     if stacked is None:
         return None
@@ -81,7 +79,7 @@ def _from_data(call: Call, event: Construct, scene: Scene) -> Fix | None:
     elif len(call.arguments) == 1 and not data.keyword and data.kind == "list":  # The call can keep its layout.
         prefix = f"{scene.torch}.stack"
         stacked = substituted(call.code, {call.callee: prefix, data: stacked[len(prefix) + 1 : -1]})
-    return replacing(scene, "use `torch.stack`", call.code, stacked, safe=safe)
+    return replacing(scene, "use `torch.stack`", call.code, stacked, safe=False)
 
 
 def _cast(call: Call, options: dict[str, Code], *, is_tensor: bool) -> list[str] | None:

@@ -90,6 +90,8 @@ def _may_be_tensor(code: Code, scene: Scene, *, follows_names: bool = True) -> b
     """Tell whether what this function does with the number also works on a tensor, and mends the fault."""
     parent = code.parent
     while parent and parent.kind in ("binary", "unary", "list", "tuple") and parent.name != "not":
+        if parent.held.kind == "tensor":
+            return True
         code, parent = parent, parent.parent
     if parent is None or parent.kind == "attribute":
         return False

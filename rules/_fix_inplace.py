@@ -37,6 +37,8 @@ def _batch_target(write: Write, scene: Scene) -> Fix | None:
     """Make the target by a method of a variable that the same `vmap`s batch."""
     memory = scene.memory
     call = Call.of(memory.made_by) if memory else None
+    while call and (inner := Call.of(call.receiver)):  # `torch.zeros(3).to(device)`
+        call = inner
     if not memory or not call or any(each.kind == "comprehension" for each in call.code.ancestors()):
         return None
     needed = {layer for layer in layers(write, Mode.VMAP) if layer in write.source.carried | write.index.carried}

@@ -14,7 +14,7 @@ PROMOTING = frozenset(
 )
 KEEPING = frozenset(
     {"index_add", "index_copy", "index_fill", "index_put", "scatter", "scatter_add", "scatter_reduce", "masked_fill"}
-    | {"addmm", "addmv", "baddbmm", "lerp", "tril", "triu", "neg", "abs", "square", "sqrt", "rsqrt", "reciprocal"}
+    | {"addmm", "lerp", "tril", "triu", "neg", "abs", "square", "sqrt", "rsqrt", "reciprocal"}
     | {"exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos", "tan", "tanh", "sigmoid", "relu", "nan_to_num"}
     | {"floor", "ceil", "round", "sign"}
 )

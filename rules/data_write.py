@@ -43,7 +43,7 @@ from tlint.vocabulary.scenes import Scene
 from tlint.vocabulary.transforms import Layer, Mode, TorchVersion
 
 from ._advice import Advice
-from ._editing import replacing
+from ._editing import replacing, tight
 from ._out_of_place import is_unseen, out_of_place, without_data
 from ._stack import (
     BACKWARD,
@@ -79,18 +79,32 @@ PASS_STATE = Advice(
 
 
 def fix(write: DataWrite, scene: Scene) -> Fix | None:
-    """Give the variable a new tensor. That is unsafe, because the gradient then follows the change."""
-    code = scene.code
+    """Let autograd see the change. That is unsafe, because the gradient then follows it."""
     is_leaf = any(layer.mode is Mode.AUTOGRAD for layer in write.target.input_of) and not under(write, *FUNC)
     if write.target.captured or is_leaf or not write.target.certain:
         return None
-    if code.kind != "assignment":
-        return out_of_place(scene, safe=False)
-    target, *values = code.children
+    rebound = _assign_variable(scene) if scene.code.kind == "assignment" else out_of_place(scene, safe=False)
+    return rebound or _write_directly(write, scene)
+
+
+def _assign_variable(scene: Scene) -> Fix | None:
+    target, *values = scene.code.children
     variable = without_data(target)
     if len(values) != 1 or variable is target or variable.kind != "name" or not is_unseen(scene, variable):
         return None
     return replacing(scene, "assign the variable", target, variable.name, safe=False)
+
+
+def _write_directly(write: DataWrite, scene: Scene) -> Fix | None:
+    """Drop `.data` from a write to an intermediate value, which its aliases then still see."""
+    if not write.in_place or write.saved or write.target.input_of or not scene.memory or scene.memory.keeps_history:
+        return None
+    code = scene.code
+    while code.children and without_data(code) is code:
+        code = code.children[0]
+    if not code.children or code.children[0].held.kind != "tensor":
+        return None
+    return replacing(scene, "drop `.data`", code, tight(code.children[0]), safe=False)
 
 
 @rule("TL102", "data-write", on=DataWrite, fix=fix)

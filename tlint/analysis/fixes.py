@@ -40,7 +40,7 @@ def find_fixes(vm: Machine, run_again: Callable[[Witness], Machine]) -> Fixes:
             fixes[rule.code, span] = None
             with vm.guarded(span.path, span.line):
                 scene = scenes.of(judgement)
-                fixes[rule.code, span] = scene and rule.fix(judgement.event, scene)
+                fixes[rule.code, span] = rule.fix(judgement.event, scene) if scene else None
     return fixes
 
 
@@ -79,9 +79,11 @@ class _Scenes:
     def _code(self, at: Place) -> Code | None:
         from tlint.syntax.view import view_of  # It imports libcst, which is slow.
 
-        if at.node and at.snippet not in self._views:
+        if at.node is None:
+            return None
+        if at.snippet not in self._views:
             self._views[at.snippet] = view_of(at.snippet, self._held)
-        return at.node and self._views[at.snippet].get(at.node)
+        return self._views[at.snippet].get(at.node)
 
     def _held(self, node: CSTNode) -> Held:
         overwritten = any(len(memory) > writes for memory, writes in self._witness.memories.get(node, ()))

@@ -132,7 +132,9 @@ def _makes_memory(expr: ir.Expr) -> bool:
     """`x.contiguous()` and its like may return `x` itself."""
     if isinstance(expr, ir.Call) and isinstance(expr.callee, ir.Name | ir.Attribute):
         row = operator(expr.callee.name)
-        return row.view == "no" if row else expr.callee.name not in ("as_tensor", "asarray", "from_numpy", "Variable")
+        if row and row.view != "no":
+            return isinstance(expr.callee, ir.Attribute) and _makes_memory(expr.callee.owner)
+        return expr.callee.name not in ("as_tensor", "asarray", "from_numpy", "Variable")
     return isinstance(expr, ir.Call | ir.Binary | ir.Unary)
 
 
