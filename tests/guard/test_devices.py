@@ -85,7 +85,7 @@ def test_synchronised_batch_norm_writes_its_statistics():
 
 
 @pytest.mark.skipif(torch.__version__ < "2.4", reason="concerns the dispatcher kernels")
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int32])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int32])
 @pytest.mark.parametrize("number", [2, 0.3])
 def test_operators_that_wrap_a_number_on_the_device_give_the_same_bits(monkeypatch, device, dtype, number):
     tensor = torch.tensor([0.3, 1, 2, 5], device=device).to(dtype)

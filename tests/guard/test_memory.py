@@ -12,6 +12,7 @@ def test_100_000_freed_tensors_leave_no_memory_behind(device):
         on_modify(tensors[0], print)
         del tensors
         gc.collect()
+        gc.collect()  # Empties Python's free lists, which the first may have filled.
 
     protect_and_free(100)
     before = sys.getallocatedblocks()

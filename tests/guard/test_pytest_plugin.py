@@ -76,6 +76,11 @@ def test_late(request):
 """
 
 
+@pytest.fixture(autouse=True)
+def _no_inherited_options(monkeypatch):
+    monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)
+
+
 def outcomes(output):
     return {name: outcome for outcome, name in re.findall(r"^(PASSED|FAILED|ERROR) \S*::(\w+)", output, re.MULTILINE)}
 
