@@ -167,7 +167,8 @@ class Backend:
         self.graphs, self.runs = [], 0
 
     def __call__(self, graph, inputs):
-        self.graphs.append([node.target for node in graph.graph.nodes if node.op.startswith("call")])
+        targets = [node.target for node in graph.graph.nodes if node.op.startswith("call")]
+        self.graphs.append([getattr(target, "__name__", target) for target in targets])
 
         def run(*args):
             self.runs += 1
@@ -196,7 +197,7 @@ def test_compiled_code_stays_compiled(function, options, device, watching):
         compiled = torch.compile(function, backend=backend, **options)
         with context([x]):
             outputs = [compiled(x), compiled(x)]
-        return bits(outputs), [str(graph) for graph in backend.graphs], backend.runs
+        return bits(outputs), backend.graphs, backend.runs
 
     x = torch.randn(3, device=device)
     expected = observe(contextlib.nullcontext)
