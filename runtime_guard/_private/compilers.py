@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import inspect
 import sys
+import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from traceback import FrameSummary
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from .dynamo import never_compile
 
 _C: Any = torch._C
 
@@ -20,10 +24,11 @@ COMPILE_FRAME = ("torch._dynamo.convert_frame", "", ("_compile",))
 TRACED_LINE = ("torch._dynamo.symbolic_convert", "InstructionTranslatorBase", ("starts_line",))
 EXPORT = ("torch.export._trace", "", ("_export", "_export_for_training"))
 TRACES = (
-    ("torch.jit", "", ("trace_module",)),
     ("torch.jit._trace", "", ("trace_module",)),
     ("torch._C", "", ("_create_function_from_trace", "_create_function_from_trace_with_dict")),
 )
+
+FRAME_SWITCH_MODULE = "torch._dynamo.eval_frame"
 
 #: Dynamo answers these by breaking the graph, unless it was told not to.
 _GRAPH_BREAKS = ("Unsupported", "SkipFrame", "UserError", "UncapturedHigherOrderOpError", "RecompileLimitExceeded")
@@ -34,13 +39,42 @@ class Compilation:
     code: CodeType
     fullgraph: bool
     dynamic: bool
+    backend: str | None
     arguments: object
 
     @classmethod
     def of(cls, compile_frame: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Compilation:
         given = inspect.signature(compile_frame).bind_partial(*args, **kwargs).arguments
         dynamic = not getattr(sys.modules["torch._dynamo.config"], "assume_static_by_default", True)
-        return cls(given["code"], bool(given["one_graph"]), dynamic, given.get("locals"))
+        backend = getattr(given.get("compiler_fn"), "_compiler_name", None)
+        return cls(given["code"], bool(given["one_graph"]), dynamic, backend, given.get("locals"))
+
+
+def frame_switch(module: ModuleType) -> str:
+    """Name the function that a compiled function calls twice: to set Dynamo on its frames, and to take it off."""
+    return "_maybe_set_eval_frame" if hasattr(module, "_maybe_set_eval_frame") else "set_eval_frame"
+
+
+def around_calls(
+    context: Callable[[], AbstractContextManager[None]], switch: Callable[[Any], Any]
+) -> Callable[[Any], Any]:
+    """Wrap the `frame_switch`, so that each outermost compiled call runs in a context."""
+    running = threading.local()
+
+    @never_compile
+    def switch_frames(handler: Any) -> Any:
+        caller = sys._getframe(1)
+        owner, entered = getattr(running, "call", (None, None))
+        if owner is None and handler is not None and caller.f_code.co_name not in ("__enter__", "__exit__"):
+            running.call = caller, (entered := context())
+            entered.__enter__()
+        previous = switch(handler)
+        if owner is caller and entered is not None:
+            del running.call
+            entered.__exit__(None, None, None)
+        return previous
+
+    return switch_frames
 
 
 def is_graph_break(error: BaseException) -> bool:

@@ -51,30 +51,32 @@ def intercept(handler: Callable[..., Any]) -> Callable[[Callable[..., Any]], Cal
 
 
 def is_on(mode: TorchFunctionMode) -> bool:
-    return any(_C._get_function_stack_at(index) is mode for index in range(_C._len_torch_function_stack()))
-
-
-def push(mode: TorchFunctionMode) -> None:
-    _C._push_on_torch_function_stack(mode)
-
-
-def remove(mode: TorchFunctionMode) -> None:
-    """Take a mode off this thread's stack, wherever it is."""
-    stack = [_C._pop_torch_function_stack() for _ in range(_C._len_torch_function_stack())]
-    for other in reversed(stack):
-        if other is not mode:
-            push(other)
+    return _place_of(mode) is not None
 
 
 @contextlib.contextmanager
 def switched(mode: TorchFunctionMode, *, on: bool) -> Iterator[None]:
-    """Have a mode on, or off, for the length of a block."""
-    if is_on(mode) == on:
+    """Have a mode on, or off, for the length of a block. Other modes keep their places, since each pops the top."""
+    place = _place_of(mode)
+    if (place is not None) == on:
         yield
         return
-    enter, leave = (push, remove) if on else (remove, push)
-    enter(mode)
+    _move(mode, _C._len_torch_function_stack() if on else None)
     try:
         yield
     finally:
-        leave(mode)
+        _move(mode, place)
+
+
+def _place_of(mode: TorchFunctionMode) -> int | None:
+    places = range(_C._len_torch_function_stack())
+    return next((place for place in places if _C._get_function_stack_at(place) is mode), None)
+
+
+def _move(mode: TorchFunctionMode, place: int | None) -> None:
+    popped = [_C._pop_torch_function_stack() for _ in range(_C._len_torch_function_stack())]
+    stack = [other for other in reversed(popped) if other is not mode]
+    if place is not None:
+        stack.insert(place, mode)
+    for each in stack:
+        _C._push_on_torch_function_stack(each)

@@ -18,6 +18,7 @@ from tlint.vocabulary.transforms import Mode
 
 _C: Any = torch._C
 _functorch = _C._functorch
+_forward_ad: Any = torch.autograd.forward_ad
 _eager: Any = importlib.import_module("torch._functorch.eager_transforms")
 _vmap: Any = importlib.import_module("torch._functorch.vmap")
 
@@ -48,11 +49,13 @@ ARGUMENT_CHECKS = (
     (Mode.FORWARD, _eager, "_jvp_with_argnums"),
     (Mode.FORWARD, _eager, "_slice_argnums"),
 )
+#: `linearize` has no level: it traces the function inside this context.
+DUAL_LEVEL = _forward_ad.dual_level
 #: Applies a custom Function inside a transform.
 CUSTOM_FUNCTION_CALL = (importlib.import_module("torch.autograd.function"), "custom_function_call")
 
-_PUBLIC = ("vmap", "grad", "grad_and_value", "vjp", "jacrev", "jvp", "jacfwd", "functionalize")
-_ARGUMENT_NAMES = ("flat_args", "primals", "args", "kwargs")
+_PUBLIC = ("vmap", "grad", "grad_and_value", "vjp", "jacrev", "jvp", "jacfwd", "linearize", "functionalize")
+_ARGUMENT_NAMES = ("flat_args", "primals", "args", "kwargs", "flat_primals")
 _RESULT_NAMES = ("batched_outputs", "output", "primals_out", "result_duals", "func_outputs")
 
 
@@ -64,14 +67,14 @@ def _nested_codes(code: CodeType) -> Iterator[CodeType]:
 
 
 @functools.cache
-def _names_by_code() -> dict[CodeType, str]:
+def _names_by_code() -> dict[int, str]:
     functions = {name: inspect.unwrap(getattr(torch.func, name)) for name in _PUBLIC}
-    return {code: name for name, function in functions.items() for code in _nested_codes(function.__code__)}
+    return {id(code): name for name, function in functions.items() for code in _nested_codes(function.__code__)}
 
 
 def public_name(code: CodeType | None) -> str | None:
     """Return the function of `torch.func` that this code is a part of."""
-    return None if code is None else _names_by_code().get(code)
+    return _names_by_code().get(id(code))
 
 
 def is_own_frame(frame: FrameType) -> bool:
@@ -130,6 +133,14 @@ def level_of(tensor: Tensor) -> int:
     return int(_functorch.maybe_get_level(tensor))
 
 
+def is_dual(tensor: Tensor) -> bool:
+    return _forward_ad.unpack_dual(tensor).tangent is not None
+
+
+def is_lazy(tensor: Tensor) -> bool:
+    return isinstance(tensor, torch.nn.UninitializedParameter | torch.nn.UninitializedBuffer)
+
+
 def has_tangent(wrapper: Tensor) -> bool:
     level = level_of(wrapper)
     lifted = []
@@ -137,7 +148,7 @@ def has_tangent(wrapper: Tensor) -> bool:
         while top_level() > level:
             lifted.append(_functorch.pop_dynamic_layer_stack())
         with contextlib.suppress(RuntimeError), _all_dispatch_keys():  # It raises if forward mode is switched off.
-            return torch.autograd.forward_ad.unpack_dual(wrapper).tangent is not None
+            return is_dual(wrapper)
         return False
     finally:
         while lifted:

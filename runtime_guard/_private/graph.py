@@ -42,7 +42,7 @@ def saved_values(node: Node) -> Iterator[Tensor]:
 
     Leave out what hooks have packed: unpacking would run them, and under `checkpoint` the whole block.
     """
-    for name in _saved_names(type(node)):
+    for name in _saved_names(node.__class__):
         with contextlib.suppress(RuntimeError):  # It is freed or stale, and torch will say so itself.
             if not _is_packed(getattr(node, f"_raw{name}")):
                 yield from (tensor for tensor in _each(_read(node, name)) if tensor is not None)
@@ -50,7 +50,7 @@ def saved_values(node: Node) -> Iterator[Tensor]:
 
 def stale_values(node: Node, complaint: str) -> list[Tensor]:
     """Return the saved tensors of a node whose reading raises this complaint."""
-    for name in _saved_names(type(node)):
+    for name in _saved_names(node.__class__):
         try:
             raw = getattr(node, f"_raw{name}")
             if not _is_packed(raw):

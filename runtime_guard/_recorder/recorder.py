@@ -41,7 +41,7 @@ class Recorder(Listener):
 
     def hear(self, sighting: Sighting) -> bool:
         finding = sighting.finding
-        is_new = self._write(sighting, (finding.code, finding.span, finding.effect, sighting.fault, sighting.evidence))
+        is_new = self._write(sighting, (replace(finding, details=()), sighting.evidence))
         if is_new and sighting.evidence is Evidence.PENDING:
             self._pending.append(sighting)
         return sighting.evidence is Evidence.SEEN

@@ -107,11 +107,21 @@ def _on_event(frame: FrameType, event: str, _: object) -> None:
         if running in _WATCHED.frames:
             with inspecting():
                 _look_for_draws(running)
-    if event in ("call", "return") and ROLES[frame.f_code.co_filename] in BLAMABLE:
+    if event == "call" and frame.f_code.co_name == "_find_and_load":
+        _pause_during(frame)  # The first `grad` imports a million lines.
+    elif event in ("call", "return") and ROLES[frame.f_code.co_filename] in BLAMABLE:
         plan = plan_of(frame.f_code)
         if plan.draws or plan.stores:
             with inspecting():
                 _enter(frame, plan) if event == "call" else _leave(frame, plan)
+
+
+def _pause_during(paused: FrameType) -> None:
+    def wait(frame: FrameType, event: str, _: object) -> None:
+        if frame is paused and event == "return":
+            sys.setprofile(_on_event)
+
+    sys.setprofile(wait)
 
 
 def _enter(frame: FrameType, plan: Plan) -> None:

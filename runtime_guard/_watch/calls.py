@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import TYPE_CHECKING
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 AUTOGRAD = Layer(Mode.AUTOGRAD, "backward")
 GRADIENT_MODES = (Mode.REVERSE, Mode.FORWARD, Mode.AUTOGRAD)
 _DEEPEST_CONTAINER = 6
+#: A longer list is raw data, as in `torch.tensor(samples)`.
+_LONGEST_CONTAINER = 4096
 
 #: Where each running transform was called, and its name.
 Sites = tuple[tuple[Spot, str], ...]
@@ -109,10 +112,10 @@ def trail_from(frame: FrameType | None) -> Trail:
 
 def leaves(value: object, depth: int = _DEEPEST_CONTAINER) -> Iterator[object]:
     """Yield what is inside nested lists, tuples and dicts."""
-    if isinstance(value, Tensor) or not isinstance(value, list | tuple | Mapping):
+    if isinstance(value, Tensor) or not isinstance(value, list | tuple | dict):
         yield value
     elif depth:
-        for item in value.values() if isinstance(value, Mapping) else value:
+        for item in itertools.islice(value.values() if isinstance(value, dict) else value, _LONGEST_CONTAINER):
             yield from leaves(item, depth - 1)
 
 

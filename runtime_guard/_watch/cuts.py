@@ -25,7 +25,7 @@ _PLAIN: dict[object, Suspect] = {}
 
 def open_cuts(event: Event, trail: Trail, subjects: list[Tensor], calls: list[Call]) -> frozenset[Dye]:
     """Ask the rules in whose result this value would be wrong. Return the colours to follow it by."""
-    subject = subjects[0] if subjects else None
+    subject = subjects[0] if subjects else calls[0].subject if calls else None
     key = (type(event), trail)
     dyes = set()
     for call in calls:
@@ -89,12 +89,8 @@ def _open_plain(event: Event, trail: Trail, subjects: list[Tensor], key: object)
     if suspect is None or key in _PLAIN:
         return suspect and _PLAIN.get(key)
     _PLAIN[key] = _dyed(suspect, Mode.AUTOGRAD)
-    if isinstance(event, DataWrite):
-        suspect.only_fitting = event.mid_forward and not accuse(
-            replace(supposed, mid_forward=False),  # type: ignore[call-arg]
-            [Effect.WRONG],
-            trail,
-        )
+    if isinstance(supposed, DataWrite):
+        suspect.only_fitting = not accuse(replace(supposed, mid_forward=False), [Effect.WRONG], trail)
     elif _may_mean_detach(event):
         suspect.leaves = history.leaves_of(subjects)
     return suspect

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from torch import Tensor
-from torch.nn.parameter import UninitializedTensorMixin
 
 from tlint.vocabulary import events
 from tlint.vocabulary.transforms import Operand
 
+from .._private.functorch import is_lazy
 from . import syntax
 from .calls import tensors_in
 from .court import COURT
@@ -47,9 +47,9 @@ def written_owners(operation: Operation) -> list[Tensor]:
 
 def statements(operation: Operation) -> Iterator[Statement]:
     if operation.name == "data":
-        if not isinstance(operation.args[0], UninitializedTensorMixin):
+        if not is_lazy(operation.args[0]):
             yield _read(operation)
-    elif operation.name == "data=" and isinstance(operation.args[0], UninitializedTensorMixin):
+    elif operation.name == "data=" and is_lazy(operation.args[0]):
         yield _materialize(operation)
     elif owners := written_owners(operation):
         yield Statement(write_event(operation, owners), owners)

@@ -95,9 +95,9 @@ def statements(operation: Operation) -> Iterator[Statement]:
     if describer := _DESCRIBERS.get(operation.name):
         yield from describer(operation)
     if operation.targets:
-        yield _write(operation)
+        yield write(operation)
     flags, tensors = operation.function.flags, operation.tensors
-    if "dynamic" in flags or _shape_depends_on_values(operation):
+    if _shape_depends_on_values(operation):
         yield dynamic_shape(operation)
     if tensors and (flags & _LIMITS or operation.name == "F.one_hot"):
         yield limited(operation, flags)
@@ -153,10 +153,12 @@ def _shape_depends_on_values(operation: Operation) -> bool:
         return len(operation.values) == 1
     if operation.name == "repeat_interleave":
         return isinstance(operation.named("repeats"), Tensor)
-    return operation.name == "__getitem__" and bool(_masks(operation))
+    if operation.name == "F.one_hot":
+        return operation.named("num_classes") in (None, -1)
+    return "dynamic" in operation.function.flags or (operation.name == "__getitem__" and bool(_masks(operation)))
 
 
-def _write(operation: Operation) -> Statement:
+def write(operation: Operation, *, sibling_view: bool = False) -> Statement:
     form, op = write_form(operation)
     calls, targets = operation.calls, operation.targets
     event = events.Write(
@@ -167,6 +169,7 @@ def _write(operation: Operation) -> Statement:
         index=operand_of(tensors_in(operation.args[1]) if form in ("item", "mask") else [], calls),
         operator=operation.name.strip("_"),
         recorded=torch.is_grad_enabled(),
+        sibling_view=sibling_view,
     )
     return Statement(event, targets)
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from tlint.confirm.records import Evidence
+from tlint.torch_facts.tables import stock_layer
 from tlint.vocabulary import events
 from tlint.vocabulary.events import Event
 from tlint.vocabulary.transforms import Mode, Stack
@@ -66,6 +67,8 @@ def explain(call: Call, calls: list[Call], error: BaseException) -> Suspect | No
         blamed = next((suspect for raised, suspect in THREAD.blamed if raised is cause), None)
         if blamed and isinstance(blamed.event, events.LazyInit | events.Leak):
             return blamed
+        if is_refusal(cause) and (suspect := misuse(cause, stack, call.site, call.subject)):
+            return suspect
         for event, subject in _api_events(steps, calls):
             if suspect := accuse_of_error(event, trail, subject):
                 return suspect
@@ -73,8 +76,7 @@ def explain(call: Call, calls: list[Call], error: BaseException) -> Suspect | No
             return blamed
         if steps and _is_programs_own(steps[-1]):
             continue
-        refused = misuse(cause, stack, call.site, call.subject) if is_refusal(cause) else None
-        if found := refused or _borne_out(call, cause) or _by_message(cause, stack, trail, call.subject):
+        if found := _borne_out(call, cause) or _by_message(cause, stack, trail, call.subject):
             return found
     return None
 
@@ -95,7 +97,7 @@ def trail_to(error: BaseException, call: Call) -> Trail:
 
 def misuse(error: BaseException, stack: Stack, site: Trail, subject: Tensor | None) -> Suspect | None:
     event = messages.misuse_in(str(error), stack)
-    suspect = event and accuse_of_error(event, site, subject)
+    suspect = accuse_of_error(event, site, subject) if event else None
     if suspect and (made := syntax.assignment_of_callee(site[0])):
         suspect.asides = (step_at(made, f"`{stack[-1].name}` is applied here"),)
     return suspect
@@ -149,6 +151,8 @@ def _by_message(error: BaseException, stack: Stack, trail: Trail, subject: Tenso
 def _told_by_message(operation: Operation, message: str) -> Iterator[Statement]:
     if messages.RANDOM.search(message):
         yield describe.random_draw(operation)
+    if messages.SIBLING_VIEW.search(message) and operation.targets:
+        yield describe.write(operation, sibling_view=True)
     if messages.DYNAMIC.search(message) and not operation.targets:
         yield describe.dynamic_shape(operation)
     if messages.READS_NUMBER.search(message) and operation.name != "F.one_hot":
@@ -190,6 +194,9 @@ def _api_event(frame: FrameType, tensors: list[Tensor], calls: list[Call]) -> Ev
     op = f"nn.{type(module).__name__}"
     if part.startswith("nn/modules/") and function == "__init__":
         return events.ModuleBuild(stack=stack, op=op, random_init=True)
+    if part == "nn/modules/rnn.py" and (row := stock_layer(type(module).__name__)):
+        state = operand_of(tensors_in(variables.get("hx")), calls)
+        return events.LimitedOperator(stack=stack, op=op, operator=op, limits=row.flags, value=value, state=state)
     statistics = tensors_in(getattr(module, "running_mean", None)) if part.startswith("nn/modules/") else []
     if statistics and getattr(module, "training", False) and function == "forward":
         counts = part == "nn/modules/batchnorm.py"

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .._private.compilers import is_fake, is_jit_tracing
 from .._private.functorch import view_base, wrappers
-from .._private.storage import unobserved, unwrap
+from .._private.storage import storage_key, unobserved, unwrap
 from .calls import leaves, tensors_in
 from .marks import Dye, Marks
 from .operation import Operation
@@ -29,6 +29,9 @@ class _Copy:
 
     dyes: frozenset[Dye]
     numbers: list[float]
+    #: The memory that they were read from.
+    sources: set[int]
+    #: How many more tensors to look at.
     patience: int = 200
 
 
@@ -62,18 +65,22 @@ def colour_memory(tensor: Tensor, dyes: frozenset[Dye]) -> None:
             colour(base, dyes, inside=False)
 
 
-def leave(value: object, dyes: frozenset[Dye], *, into_tensor: bool = False) -> None:
+def leave_into_tensor(number: object, dyes: frozenset[Dye], source: Tensor) -> None:
+    """Note that a legacy constructor has read a coloured number."""
+    leave(None, dyes)
+    if isinstance(number, float):
+        if not (_COPIED and _COPIED[-1].dyes == dyes and _COPIED[-1].patience == _Copy.patience):
+            _COPIED.append(_Copy(dyes, [], set()))
+        _COPIED[-1].numbers.append(number)
+        _COPIED[-1].sources.add(storage_key(source))
+
+
+def leave(value: object, dyes: frozenset[Dye]) -> None:
     """Note that Python numbers or an array now hold a coloured value."""
     for dye in dyes:
         dye.lost = True
         dye.guess = dye.guess or Dye(dye.differentiable, dye.reverse_only)
     LOST.update(dyes)
-    if into_tensor and isinstance(value, float):
-        if _COPIED and _COPIED[-1].dyes == dyes and _COPIED[-1].patience == _Copy.patience:
-            _COPIED[-1].numbers.append(value)
-        else:
-            _COPIED.append(_Copy(dyes, [value]))
-        return
     for number in leaves(value):
         # Python shares small integers, so only a float or an array is known again by its identity.
         if len(_NUMBERS) < _MOST_NUMBERS and _may_hold_value(number):
@@ -156,12 +163,15 @@ def _recognise(tensor: Tensor) -> frozenset[Dye]:
     if plain.device.type != "cpu" or plain.layout is not torch.strided or plain.numel() > _LARGEST_COPY:
         return frozenset()
     # What the constructor made has no history, unlike the tensors that it read.
-    is_new = plain.is_floating_point() and all(layer.grad_fn is None for layer in wrappers(tensor))
+    is_new = plain.is_floating_point() and not any(layer.requires_grad for layer in wrappers(tensor))
     for copy in list(_COPIED):
         copy.patience -= 1
-        if is_new and len(copy.numbers) <= plain.numel() and _holds(plain, copy.numbers):
+        may_be_it = is_new and len(copy.numbers) <= plain.numel() and storage_key(plain) not in copy.sources
+        if may_be_it and _holds(plain, copy.numbers):
             _COPIED.remove(copy)
             colour(tensor, copy.dyes)
+            for dye in copy.dyes:
+                dye.lost = False
             return copy.dyes
         if copy.patience < 0:
             _COPIED.remove(copy)

@@ -56,8 +56,8 @@ class _Collector(Listener):
         return (ConstError if finding.code == CONST_WRITE.code else GuardError)(render_finding(finding, self.sources))
 
 
-def _weight(sighting: Sighting) -> tuple[bool, int]:
-    return not sighting.tentative, sighting.finding.effect.severity
+def _weight(sighting: Sighting) -> tuple[bool, int, int]:
+    return not sighting.tentative, sighting.finding.effect.severity, len(sighting.finding.trace)
 
 
 class Guard:

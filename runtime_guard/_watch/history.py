@@ -69,5 +69,5 @@ def leaves_of(tensors: list[Tensor]) -> set[int]:
 
 def are_spent(tensors: list[Tensor]) -> bool:
     """Tell whether a backward pass has come since these were computed, as for the state of truncated BPTT."""
-    nodes = [node for tensor in tensors if (node := unwrap(tensor).grad_fn) is not None]
+    nodes: list[Node] = [node for tensor in tensors if (node := unwrap(tensor).grad_fn) is not None]
     return bool(nodes) and all(node.metadata.get(_KEY, (CLOCK.now,))[0] < CLOCK.spent for node in nodes)

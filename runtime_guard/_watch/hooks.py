@@ -16,7 +16,7 @@ from torch import nn
 
 from .._errors import GuardError
 from .._imports import when_imported
-from .._private import compilers, function_modes, functorch, graph
+from .._private import compilers, fast_paths, function_modes, functorch, graph
 from .._private.function_modes import intercept
 from .._private.patches import Replacements
 from . import cuts, flow, history, lifetime, saved, tracers, transforms
@@ -31,7 +31,6 @@ from .places import issuer
 
 _LOCK = threading.RLock()
 _INSTALLED = contextlib.ExitStack()
-_FAST_PATHS = (nn.MultiheadAttention, nn.TransformerEncoderLayer, nn.TransformerEncoder)
 
 
 @contextlib.contextmanager
@@ -60,6 +59,8 @@ def _install() -> None:
     for forget in (flow.forget, cuts.forget, saved.forget, lifetime.forget, ALIASES.clear, STORED.clear):
         _INSTALLED.callback(forget)
     _INSTALLED.callback(replacements.undo)
+    fast_paths.hide(WATCHER)
+    _INSTALLED.callback(fast_paths.stop_hiding)
     _hook_transforms(replacements.replace)
     _hook_autograd(replacements.replace)
     _hook_tracers(replacements.replace)
@@ -74,9 +75,9 @@ def _hook_transforms(replace: _Replace) -> None:
         replace(nesting.module, nesting.end, intercept(transforms.end_level))
     for mode, module, name in functorch.ARGUMENT_CHECKS:
         replace(module, name, intercept(partial(transforms.check_arguments, mode)))
+    replace(functorch.DUAL_LEVEL, "__enter__", intercept(transforms.begin_dual_level))
+    replace(functorch.DUAL_LEVEL, "__exit__", intercept(transforms.end_dual_level))
     replace(*functorch.CUSTOM_FUNCTION_CALL, intercept(transforms.apply_custom_function))
-    for layer in _FAST_PATHS:
-        replace(layer, "forward", intercept(_keep_fast_path))
 
 
 def _hook_autograd(replace: _Replace) -> None:
@@ -93,6 +94,10 @@ def _hook_tracers(replace: _Replace) -> None:
         for name in names:
             replace(getattr(module, owner, module), name, partial(_around, handler))
 
+    def hook_entry(module: ModuleType) -> None:
+        replace(module, compilers.frame_switch(module), partial(compilers.around_calls, tracers.standing_aside))
+
+    _INSTALLED.callback(when_imported(compilers.FRAME_SWITCH_MODULE, hook_entry))
     for handler, (module, owner, names) in (
         (tracers.compile_frame, compilers.COMPILE_FRAME),
         (tracers.note_traced_line, compilers.TRACED_LINE),
@@ -105,15 +110,10 @@ def _hook_tracers(replace: _Replace) -> None:
 def _around(handler: Callable[..., Any], original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def around(*args: Any, **kwargs: Any) -> Any:
-        return handler(original, *args, **kwargs)
+        # Someone may have wrapped this in turn, and so kept it in place after the last guard.
+        return handler(original, *args, **kwargs) if COURT.listeners else original(*args, **kwargs)
 
     return around
-
-
-def _keep_fast_path(original: Callable[..., Any], layer: nn.Module, *args: Any, **kwargs: Any) -> Any:
-    """These layers leave their fused kernels when any mode is on, which changes their results."""
-    with contextlib.nullcontext() if layer.training else function_modes.switched(WATCHER, on=False):
-        return original(layer, *args, **kwargs)
 
 
 def _wrap(name: str, original: Callable[..., Any], kind: type, *args: Any, **kwargs: Any) -> Any:

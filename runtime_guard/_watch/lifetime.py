@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 
 from .._errors import GuardError
-from . import cuts, failures, flow
+from . import cuts, failures, flow, syntax
 from .calls import THREAD, Call, live_calls, tensors_in
 from .court import COURT, convict
 from .operands import memory_of
@@ -24,7 +24,7 @@ def begin(call: Call, arguments: object) -> None:
     if not THREAD.calls:
         THREAD.blamed.clear()
     THREAD.calls.append(call)
-    site = (call.site, call.layer.mode, getattr(call.function, "__code__", type(call.function)))
+    site = (call.site, call.layer.mode, id(getattr(call.function, "__code__", type(call.function))))
     _CALLS_BY_SITE[site] += 1
     call.sampled = _CALLS_BY_SITE[site] <= _SAMPLES
     for listener in COURT.listeners:
@@ -43,7 +43,10 @@ def end(call: Call, result: object, error: BaseException | None, *, is_visible: 
         for listener in COURT.listeners:
             listener.ended(call, error, raised, explained=is_known or suspect is not None)
         if suspect:
+            assert error is not None
             THREAD.explained = error
+            # The program may try the transform on purpose, and loop if torch refuses.
+            suspect.only_fitting |= any(syntax.has_fallback(spot, error) for spot in call.site)
             convict(suspect, error=error)
         elif error is None:
             cuts.settle(call, result, is_visible=is_visible)

@@ -14,6 +14,7 @@ from tlint.vocabulary.transforms import Operand, Stack
 RANDOM = re.compile(r"random operation|randomness")
 DYNAMIC = re.compile(r"dynamic shape|differently sized|one_hot|data.dependent shape", re.IGNORECASE)
 READS_NUMBER = re.compile(r"calling \.item\(\)|data-dependent|specialized integer|_local_scalar_dense")
+SIBLING_VIEW = re.compile(r"returns multiple views")
 LIMITS = {
     "no_vmap": re.compile(r"Batching rule not implemented|vmap: We do not yet support|vmap over .* supported"),
     "no_forward_ad": re.compile(r"forward AD|forward-mode", re.IGNORECASE),
@@ -90,6 +91,17 @@ _READINGS: tuple[_Reading, ...] = (
     (
         r"Mutating|\.data\b",
         lambda value: partial(events.DataWrite, op=".data", target=value, source=value, rebinds=True, in_place=False),
+    ),
+    (
+        r"set_ on a graph input",
+        lambda value: partial(
+            events.DataWrite,
+            op=".data",
+            target=Operand(captured=value.carried),
+            source=value,
+            rebinds=True,
+            in_place=True,
+        ),
     ),
     (r"\btolist\b", _escape("tolist", ".tolist()")),
     (r"\bprint\b", _escape("print", "print")),

@@ -59,7 +59,7 @@ class Watcher(TorchFunctionMode):
         return result
 
 
-WATCHER = Watcher()  # type: ignore[no-untyped-call]
+WATCHER = Watcher()
 
 
 def _operation(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], frame: FrameType) -> Operation:

@@ -81,7 +81,7 @@ class _Observation:
         for output in outputs[:1]:
             history.label_wrappers(output, operation.name, operation.frame)
         if flow.DYES or flow.LOST:
-            flow.spread(operation, result)
+            self._spread(result)
         data_access.note_aliases(operation, result)
         for statement, dyes in self.cuts:
             self._colour(statement, dyes, result)
@@ -137,6 +137,16 @@ class _Observation:
             target = operation.args[0] if hidden.rebinds else operation.targets[0]
             self.hidden_write = hidden, saved.snapshot(target, rebinds=hidden.rebinds)
 
+    def _spread(self, result: object) -> None:
+        operation = self.operation
+        owners = data_access.written_owners(operation)
+        if not owners:
+            flow.spread(operation, result)
+        elif operation.calls and (dyes := flow.dyes_in(describe.write_sources(operation))):
+            # Outside a transform this is an optimizer's step, after which the next pass starts afresh.
+            for owner in owners:
+                flow.colour_memory(owner, dyes)
+
     def _note_memory(self, outputs: list[Tensor]) -> None:
         operation = self.operation
         made = set(map(memory_of, outputs)).difference(map(memory_of, operation.tensors))
@@ -151,7 +161,10 @@ class _Observation:
             for owner in statement.subjects if self.operation.name != "data" else ():
                 flow.colour_memory(owner, dyes)
         elif not (outputs := tensors_in(result)):
-            flow.leave(result, dyes, into_tensor=statement.into_tensor)
+            if statement.into_tensor:
+                flow.leave_into_tensor(result, dyes, statement.subjects[0])
+            else:
+                flow.leave(result, dyes)
         elif not (isinstance(event, Construct) and self._keeps_history(event, outputs[0])):
             for output in outputs:
                 flow.colour(output, dyes, inside=self.operation.name not in ("data", "Parameter", "Variable"))
@@ -198,11 +211,11 @@ class _Backward(_Observation):
         if frees_graph:
             CLOCK.spent, CLOCK.is_recording = CLOCK.tick(), False
             saved.release_snapshots()
+        for suspect in spoilt:
+            convict(suspect)
         if self.is_plain and not self.operation.calls:
             note_plain_run(differentiated=True)
             cuts.settle_plain(self.roots, None, is_last=frees_graph)
-        for suspect in spoilt:
-            convict(suspect)
 
 
 def _requires_grad(tensor: Tensor) -> bool:

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.parameter import UninitializedTensorMixin
 
 from tlint.vocabulary.transforms import Layer, Mode, Operand
 
 from .._private import compilers, functorch
-from .._private.storage import plain_storage_key, storage_key, unwrap
+from .._private.storage import plain_storage_key, storage_key, unobserved, unwrap
 from . import flow
 from .calls import AUTOGRAD, Call
 
@@ -40,7 +39,7 @@ def operand_of(tensors: Sequence[Tensor], calls: list[Call]) -> Operand:
                 input_of.add(call.layer)
             elif key not in call.fresh and call.layer not in carried:
                 captured.add(call.layer)
-    ndim = tensors[0].ndim if len(tensors) == 1 and not isinstance(tensors[0], UninitializedTensorMixin) else None
+    ndim = tensors[0].ndim if len(tensors) == 1 and not functorch.is_lazy(tensors[0]) else None
     return Operand(frozenset(carried), True, frozenset(captured), frozenset(input_of), ndim)
 
 
@@ -61,6 +60,9 @@ def _carries(call: Call, tensor: Tensor, wrapper: Tensor | None, plain: Tensor) 
         return compilers.is_fake(plain)
     if mode is Mode.TRACE:
         return call.traced in flow.dyes_of(tensor)
+    if mode is Mode.FORWARD and call.level == 0:
+        with unobserved():
+            return functorch.is_dual(plain)
     if wrapper is None:
         return False
     # A gradient transform wraps even `torch.zeros(3)`.

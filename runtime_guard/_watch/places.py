@@ -68,6 +68,9 @@ class Spot(NamedTuple):
     code: CodeType | None = None
     offset: int = -1
 
+    def __hash__(self) -> int:
+        return hash((self.path, self.line, self.offset))  # Code that Dynamo has rewritten is not hashable.
+
     @property
     def role(self) -> Role:
         return ROLES[self.path]
@@ -104,8 +107,10 @@ def callers(frame: FrameType | None) -> Iterator[FrameType]:
 
 def issuer(frame: FrameType) -> FrameType:
     """Return the frame that asked for the operation."""
-    while ROLES[frame.f_code.co_filename] is Role.RELAY and frame.f_back is not None:
-        frame = frame.f_back
+    while ROLES[frame.f_code.co_filename] is Role.RELAY and (caller := frame.f_back) is not None:
+        # A Python function of torch, such as `F.dropout`, hands itself over: it is the operation.
+        is_handover = frame.f_code.co_name == "handle_torch_function" and torch_part(caller.f_code.co_filename)
+        frame = (caller.f_back or caller) if is_handover else caller
     return frame
 
 

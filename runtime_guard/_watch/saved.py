@@ -106,7 +106,7 @@ def note_hidden_write(event: DataWrite, target: Tensor, before: Tensor | None, t
 
 
 def watch_backward(roots: list[Tensor], backward: Trail | None) -> Callable[[], list[Suspect]]:
-    """Hook the nodes whose tensors were changed through `.data`. The result unhooks them, and returns those that ran."""
+    """Hook the nodes whose tensors were changed through `.data`. The result unhooks them and lists those that ran."""
     ran: list[Suspect] = []
     handles = [
         node.register_prehook(lambda _, suspect=suspect: ran.append(suspect))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import dis
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import CodeType
@@ -32,12 +31,21 @@ class Plan:
     stores: tuple[tuple[ast.stmt | ast.expr, ast.expr], ...] = ()
 
 
-@functools.lru_cache(maxsize=4096)
-def _plan(code: CodeType, path: str) -> Plan:
+#: By the code's identity, which is quick to find. The code is kept, so that no other takes its place.
+_PLANS: dict[int, tuple[CodeType, Plan]] = {}
+
+
+def plan_of(code: CodeType) -> Plan:
+    if id(code) not in _PLANS:
+        _PLANS[id(code)] = code, _plan(code)
+    return _PLANS[id(code)][1]
+
+
+def _plan(code: CodeType) -> Plan:
     names = {*code.co_names, *code.co_freevars}
     if names.isdisjoint(_DRAWS | _KEEPERS | _SETTERS) and _STORES.isdisjoint(code.co_code[::2]):
         return Plan()
-    nodes = [node for scope in _scopes(code, path) for node in _own_nodes(scope)]
+    nodes = [node for scope in _scopes(code) for node in _own_nodes(scope)]
     draws = tuple(node for node in nodes if isinstance(node, ast.Call) and syntax.last_name(node.func) in _DRAWS)
     arguments = code.co_argcount + code.co_kwonlyargcount
     local = {*code.co_varnames[arguments:], *code.co_cellvars} - {*code.co_varnames[:arguments]}
@@ -48,15 +56,12 @@ def _plan(code: CodeType, path: str) -> Plan:
         for holder in _holders(node, {*code.co_varnames, *code.co_cellvars})
         if not (isinstance(holder, ast.Name) and holder.id in local)
     )
-    return Plan(draws, stores)
+    # A function that seeds its generator draws the same numbers in a loop too.
+    return Plan(() if "seed" in names else draws, stores)
 
 
-def plan_of(code: CodeType) -> Plan:
-    return _plan(code, code.co_filename)  # Code objects of different files can be equal.
-
-
-def _scopes(code: CodeType, path: str) -> Iterator[ast.AST]:
-    for node, *_ in syntax.nodes_on(path, code.co_firstlineno):
+def _scopes(code: CodeType) -> Iterator[ast.AST]:
+    for node, *_ in syntax.nodes_on(code.co_filename, code.co_firstlineno):
         name = node.name if isinstance(node, ast.FunctionDef) else f"<{type(node).__name__.lower()}>"
         if name.replace("generatorexp", "genexpr") == code.co_name:
             yield node

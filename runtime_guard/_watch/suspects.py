@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from torch import Tensor
-from torch.nn.parameter import UninitializedTensorMixin
 
 from tlint.judging.rulebook import judge
 from tlint.vocabulary.events import Event
@@ -19,6 +18,7 @@ from tlint.vocabulary.transforms import transform_names
 
 from .._private import TORCH_VERSION
 from .._private.compilers import is_jit_tracing
+from .._private.functorch import is_lazy
 from . import syntax
 from .calls import Sites, current_sites
 from .marks import Dye
@@ -108,7 +108,7 @@ def details_of(tensor: Tensor | None) -> tuple[tuple[str, str], ...]:
     if tensor is None:
         return ()
     # The JIT tracer would record the question.
-    has_shape = not (isinstance(tensor, UninitializedTensorMixin) or tensor.is_nested or is_jit_tracing())
+    has_shape = not (is_lazy(tensor) or tensor.is_nested or is_jit_tracing())
     return ("device", str(tensor.device)), ("shape", str(list(tensor.shape)) if has_shape else "unknown")
 
 

@@ -123,6 +123,26 @@ def is_raise(spot: Spot) -> bool:
     return any(isinstance(chain[0], ast.Raise | ast.Assert) for chain in nodes_on(spot.path, spot.line))
 
 
+def has_fallback(spot: Spot, error: BaseException) -> bool:
+    """Tell whether a spot is in a `try` whose handler for this exception computes the result in another way."""
+    caught = {kind.__name__ for kind in type(error).__mro__}
+    for node, *_ in nodes_on(spot.path, spot.line):
+        if isinstance(node, ast.Try) and spot.line < min((each.lineno for each in node.handlers), default=0):
+            for handler in node.handlers:
+                if handler.type is None or not caught.isdisjoint(map(last_name, ast.walk(handler.type))):
+                    return _computes(handler)
+    return False
+
+
+def _computes(handler: ast.ExceptHandler) -> bool:
+    results = [node.value for node in ast.walk(handler) if isinstance(node, ast.Return | ast.Assign) and node.value]
+    parts = [list(ast.walk(result)) for result in results]
+    return not isinstance(handler.body[-1], ast.Raise) and any(
+        any(isinstance(part, ast.Call) for part in result) and (handler.name or "") not in map(last_name, result)
+        for result in parts
+    )
+
+
 def is_only_kept(spot: Spot) -> bool:
     """Tell whether a number goes straight into a log, a message or a running total."""
     for node, *ancestors in candidates(spot)[:1]:

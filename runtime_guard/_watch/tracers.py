@@ -5,18 +5,31 @@ Compiled code must stay as it is, so the guard learns only which lines Dynamo tr
 
 from __future__ import annotations
 
+import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tlint.vocabulary.transforms import Layer, Mode
 
-from .._private import compilers, function_modes
+from .._private import compilers, fast_paths, function_modes
 from . import bystander, flow, lifetime
 from .calls import THREAD, Call, tensors_in, trail_from
 from .court import COURT, inspecting
 from .marks import Dye
 from .mode import WATCHER
+
+
+@contextlib.contextmanager
+def standing_aside() -> Iterator[None]:
+    """Leave a compiled call exactly as it is unguarded: Dynamo would trace the mode, and cannot always do so."""
+    fast_paths.stop_hiding()
+    try:
+        with function_modes.switched(WATCHER, on=False):
+            yield
+    finally:
+        if COURT.listeners:
+            fast_paths.hide(WATCHER)
 
 
 def compile_frame(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -25,7 +38,13 @@ def compile_frame(original: Callable[..., Any], *args: Any, **kwargs: Any) -> An
     try:
         if was_compiling or any(call.layer.mode is Mode.EXPORT for call in THREAD.calls):
             return original(*args, **kwargs)
-        layer = Layer(Mode.COMPILE, "compile", fullgraph=compilation.fullgraph, dynamic=compilation.dynamic)
+        layer = Layer(
+            Mode.COMPILE,
+            "compile",
+            fullgraph=compilation.fullgraph,
+            dynamic=compilation.dynamic,
+            backend=compilation.backend,
+        )
         return _watched(layer, compilation.code, compilation.arguments, lambda: original(*args, **kwargs))
     finally:
         THREAD.compiling = was_compiling

@@ -40,13 +40,42 @@ _LEVELS = _Levels()
 
 def begin_level(mode: Mode, original: Callable[..., int], *args: Any) -> int:
     level = original(*args)
+    _begin(mode, level, args[1] if mode is Mode.VMAP else "error", issuer(sys._getframe(1)))
+    return level
+
+
+def end_level(original: Callable[[], int]) -> int:
+    try:
+        _end()
+    finally:
+        level = original()
+    return level
+
+
+def begin_dual_level(original: Callable[..., Any], context: object) -> Any:
+    entered = original(context)
+    frame = issuer(sys._getframe(1))
+    if functorch.public_name(frame.f_code) == "linearize":
+        _begin(Mode.FORWARD, 0, "error", frame)
+    return entered
+
+
+def end_dual_level(original: Callable[..., Any], *args: Any) -> Any:
+    try:
+        if functorch.public_name(issuer(sys._getframe(1)).f_code) == "linearize":
+            _end()
+    finally:
+        original(*args)
+
+
+def _begin(mode: Mode, level: int, randomness: str, frame: FrameType) -> None:
     call, undo = None, contextlib.ExitStack()
     if not THREAD.compiling:
         # A new thread has no mode, and torch takes it off while it handles a call, such as `backward`.
         undo.enter_context(function_modes.switched(WATCHER, on=True))
         with inspecting():
-            owner = functorch.owning_frame(issuer(sys._getframe(1)))
-            begun = _call_of(mode, level, args[1] if mode is Mode.VMAP else "error", owner)
+            owner = functorch.owning_frame(frame)
+            begun = _call_of(mode, level, randomness, owner)
             lifetime.begin(begun, functorch.arguments_of(owner))
             call = begun
             if call.sampled and call.explicit:
@@ -54,20 +83,15 @@ def begin_level(mode: Mode, original: Callable[..., int], *args: Any) -> int:
             if call.explicit and mode is Mode.VMAP:
                 _check_keywords(call, owner)
     _LEVELS.open.append((call, undo))
-    return level
 
 
-def end_level(original: Callable[[], int]) -> int:
+def _end() -> None:
     call, undo = _LEVELS.open.pop() if _LEVELS.open else (None, contextlib.ExitStack())
     undo.close()
-    try:
-        if call is not None and call.frame is not None:
-            error = sys.exc_info()[1]
-            with inspecting():
-                lifetime.end(call, functorch.result_of(call.frame), None if error is call.handling else error)
-    finally:
-        level = original()
-    return level
+    if call is not None and call.frame is not None:
+        error = sys.exc_info()[1]
+        with inspecting():
+            lifetime.end(call, functorch.result_of(call.frame), None if error is call.handling else error)
 
 
 def check_arguments(mode: Mode, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -120,14 +120,10 @@ def _decode(fields: dict[str, Any]) -> Record:
     if kind == Run.__name__:
         return Run(**{name: _tuples(value) for name, value in fields.items()})
     found = fields["finding"]
-    finding = Finding(
-        **{name: _tuples(value) for name, value in found.items()}
-        | {
-            "effect": Effect(found["effect"]),
-            "span": Span(**found["span"]),
-            "trace": tuple(Step(**step) for step in found["trace"]),
-        }
-    )
+    parts = {name: _tuples(value) for name, value in found.items()}
+    parts.update(effect=Effect(found["effect"]), span=Span(**found["span"]))
+    parts.update(trace=tuple(Step(**step) for step in found["trace"]))
+    finding = Finding(**parts)
     return Sighting(finding, Evidence(fields["evidence"]), _tuples(fields["fault"]), fields["tentative"])
 
 

@@ -63,7 +63,7 @@ def unexercised(sites: Iterable[Step], testimony: Testimony) -> tuple[Step, ...]
 def _strongest(sightings: Iterable[Sighting]) -> Iterator[Sighting]:
     """Yield one sighting of each fault, the best first."""
     best: dict[object, Sighting] = {}
-    for sighting in sorted(sightings, key=lambda each: (each.evidence, each.finding.effect.severity), reverse=True):
+    for sighting in sorted(sightings, key=_strength, reverse=True):
         best.setdefault((sighting.finding.code, sighting.finding.span, sighting.fault), sighting)
     for sighting in best.values():
         if sighting.evidence is Evidence.PENDING:
@@ -73,6 +73,10 @@ def _strongest(sightings: Iterable[Sighting]) -> Iterator[Sighting]:
             )
         elif sighting.evidence is not Evidence.CLEARED:
             yield sighting
+
+
+def _strength(sighting: Sighting) -> tuple[int, int, int]:
+    return sighting.evidence, sighting.finding.effect.severity, len(sighting.finding.trace)
 
 
 def _stands_alone(sighting: Sighting, ask: AskFlow) -> bool:

@@ -1,0 +1,129 @@
+"""How records become statuses, and what the recorder writes, without starting a process."""
+
+import contextlib
+import sys
+from dataclasses import replace
+
+import pytest
+import torch
+
+from runtime_guard import GuardError
+from runtime_guard._recorder.recorder import Recorder
+from runtime_guard._watch.hooks import listening
+from tlint.confirm.records import Brief, Evidence, Notice, Run, Sighting, encode, log_path, read_records
+from tlint.confirm.statuses import Testimony as Heard
+from tlint.confirm.statuses import weigh
+from tlint.vocabulary.findings import Effect, Finding, Span, Step
+
+PATH = "/project/main.py"
+
+
+def claim(line=5, *, path=PATH, code="TL101", effect=Effect.WRONG, transforms=("grad",), site=9, **more):
+    trace = (Step(path, site, ""), Step(path, line, ""))
+    return Finding(code, "rule", effect, Span(path, line, 1, line, 9), "", "", transforms, trace, **more)
+
+
+def sighting(evidence, **facts):
+    finding = claim(**facts)
+    return Sighting(finding, evidence, (PATH, finding.span.line))
+
+
+def run(end="returned", *, transforms=("grad",), site=9, device="cpu", **more):
+    return Run(transforms, ((PATH, site),), (), ((PATH, 5, device),), end, **more)
+
+
+def statuses(claims, records, flows=None):
+    return [finding.status for finding in weigh(claims, Heard.of(records), lambda *_: flows)]
+
+
+@pytest.mark.parametrize(
+    ("evidence", "discovered_when"),
+    [
+        (Evidence.SEEN, {True, None, False}),
+        (Evidence.LIKELY, {True, None}),
+        (Evidence.PENDING, {True, None}),
+        (Evidence.LOST, {True}),
+        (Evidence.FITTING, set()),
+    ],
+)
+def test_weaker_evidence_needs_more_from_the_analyzer(evidence, discovered_when):
+    assert {flows for flows in (True, None, False) if statuses([], [sighting(evidence)], flows)} == discovered_when
+    assert statuses([claim()], [sighting(evidence)]) == ["confirmed"]
+
+
+def test_a_cleared_suspect_confirms_nothing():
+    assert statuses([claim()], [sighting(Evidence.PENDING), sighting(Evidence.CLEARED), run()]) == ["refuted"]
+
+
+def test_a_sighting_backs_only_the_claim_that_it_fits_best():
+    other = replace(claim(), span=Span(PATH, 5, 20, 5, 29))
+    assert statuses([other, claim()], [sighting(Evidence.SEEN), run()]) == ["refuted", "confirmed"]
+    assert statuses([claim()], [sighting(Evidence.SEEN, line=6)]) == ["not-reached", "discovered"]
+
+
+@pytest.mark.parametrize(
+    ("runs", "status"),
+    [
+        ([run()], "refuted"),
+        ([run(transforms=("vmap", "grad_and_value"))], "refuted"),
+        ([run(transforms=("vmap",))], "not-reached"),
+        ([run(site=20)], "not-reached"),
+        ([run("began")], "not-reached"),
+        ([run("explained")], "not-reached"),
+        ([run(), run("failed")], "not-reached"),
+    ],
+)
+def test_refuting_needs_a_safe_run_of_that_transform_from_that_site(runs, status):
+    assert statuses([claim()], runs) == [status]
+
+
+def test_an_error_is_refuted_by_a_call_that_failed_further_on():
+    error = claim(effect=Effect.ERROR)
+    assert statuses([error], [run("explained", raised=((PATH, 7),))]) == ["refuted"]
+    assert statuses([error], [run("explained", raised=((PATH, 5),))]) == ["not-reached"]
+
+
+def test_a_claim_about_a_gpu_is_refuted_only_on_one():
+    assert statuses([claim(needs_gpu=True)], [run()]) == ["not-reached"]
+    assert statuses([claim(needs_gpu=True)], [run(device="cuda")]) == ["refuted"]
+
+
+def test_dynamos_failure_on_the_line_confirms_and_a_later_failure_refutes_nothing():
+    fragile = claim(effect=Effect.FRAGILE, transforms=("compile",))
+    failure = run("failed", transforms=("compile",), raised=((PATH, 5),))
+    (finding,) = weigh([fragile], Heard.of([failure]), lambda *_: None)
+    assert (finding.status, finding.effect) == ("confirmed", Effect.ERROR)
+    later = Run((), (), (), (), "failed", ((PATH, 9),))
+    assert statuses([fragile], [run(transforms=("compile",)), later]) == ["not-reached"]
+
+
+def test_records_survive_their_file_and_a_torn_last_line(tmp_path):
+    records = [sighting(Evidence.SEEN, details=(("shape", "[2]"),)), run(), Notice("watching")]
+    with open(log_path(tmp_path), "wb") as log:
+        log.write(b"".join(map(encode, records)) + encode(run())[:20])
+    assert list(read_records(tmp_path)) == records
+
+
+def test_the_recorder_lets_faults_go_on_and_stops_only_a_crash(tmp_path):
+    weight, x = torch.ones(2), torch.ones(2, requires_grad=True)
+    first = sys._getframe().f_lineno + 1
+    functions = [
+        lambda x: (x.data * x).sum(),
+        lambda x: (x.data, x.sum())[1],
+        lambda x: x.numpy(),
+        lambda x: setattr(weight, "data", x),
+    ]
+    recorder = Recorder(str(tmp_path), Brief([__file__], [(__file__, line) for line in range(first, first + 20)]))
+    with listening(recorder):
+        torch.func.grad(functions[0])(x), torch.func.grad(functions[1])(x)
+        with contextlib.suppress(RuntimeError):
+            torch.func.grad(functions[2])(x)
+        with pytest.raises(GuardError):
+            torch.func.grad(functions[3])(x)
+        functions[1](x).backward()
+        recorder.finish()
+    testimony = Heard.of(list(read_records(tmp_path)))
+    seen = {each.finding.span.line - first: each.finding.effect.value for each in testimony.sightings}
+    assert seen == {1: "wrong", 3: "error", 4: "crash"}
+    claims = [claim(first + 2, path=__file__, site=first + 8, transforms=(name,)) for name in ("grad", "backward")]
+    assert [finding.status for finding in weigh(claims, testimony, lambda *_: None)][:2] == ["refuted"] * 2
