@@ -40,8 +40,8 @@ def reached(event: Event, *modes: Mode, by: Operand | None = None) -> Layer | No
 
 
 def func_layers(event: Event, *modes: Mode) -> Iterator[Layer]:
-    """Yield the layers that wrap tensors. `linearize` does not: it records a graph of plain dual tensors."""
-    return (layer for layer in layers(event, *modes) if layer.name != "linearize")
+    """Yield the layers that wrap tensors. `linearize` and `forward_ad` do not: they use plain dual tensors."""
+    return (layer for layer in layers(event, *modes) if layer.name not in ("linearize", "forward_ad"))
 
 
 def under_func(event: Event, *modes: Mode) -> Layer | None:

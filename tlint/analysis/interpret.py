@@ -23,6 +23,7 @@ from .fixes import find_fixes, with_fixes
 from .reporting import findings_of
 from .request import Request
 from .results import Need, Result
+from .scan import transform_lines
 from .starts import Start
 
 #: The statements and calls that one run may take: in all, behind undecided branches outside transforms, and behind
@@ -35,20 +36,54 @@ _EAGER_LINES = 3000
 
 def interpret(program: Program, request: Request, start: Start) -> Result:
     vm = machine_for(program, request, start)
+    result = _run(vm, request, start)
+    if vm.log.read_options and _leaves_sites_out(vm):
+        vm = machine_for(program, request, start)
+        vm.trusts_defaults = False
+        _add_other_sites(result, _run(vm, request, start))
+    return result
+
+
+def _leaves_sites_out(vm: Machine) -> bool:
+    """Say whether the code that ran names more transforms than it applied, as one behind `--compile` would be."""
+    lines = {(at.path, line) for at in vm.log.sites for line in range(at.span.line, at.span.end_line + 1)}
+    for path in vm.finder.program.own.intersection(vm.modules):
+        source = vm.finder.source(path)
+        for line in transform_lines(source.text, ()):
+            if (path, line) not in lines and "import " not in source.lines[line - 1]:
+                return True
+    return False
+
+
+def _add_other_sites(result: Result, other: Result) -> None:
+    """What a run with unknown options finds counts only at the sites that the defaults do not reach."""
+    result.presumed_findings += other.findings + other.presumed_findings
+    result.presumed_sites += [site for site in other.sites + other.presumed_sites if site not in result.sites]
+    result.dependencies.update(other.dependencies)
+    result.own = sorted({*result.own, *other.own})
+    result.internal_errors += other.internal_errors
+    result.cost += other.cost
+
+
+def _run(vm: Machine, request: Request, start: Start) -> Result:
+    program = vm.finder.program
     run_start(vm, start)
     log = vm.log
-    judged, ran, listed = len(log.judgements), dict(log.sites), dict(log.unchecked)
+    judged, ran = len(log.judgements), dict(log.sites)
+    findings = findings_of(vm, log.judgements)
+    listed = dict(log.unchecked)
     is_open = log.needs_callers or bool(vm.uncalled) or not ran
     entered = sorted({f"{code.at.path}:{code.at.snippet.first_line}" for code in log.entered if vm.is_own(code.at)})
     call_uncalled(vm, start)
+    presumed = findings_of(vm, log.judgements[judged:])
     if start.assumed:
-        judged, ran, listed = len(log.judgements), dict(log.sites), dict(log.unchecked)
+        findings, presumed, ran, listed = findings + presumed, [], log.sites, log.unchecked
     opened = [path for path in vm.finder.dependencies if path in program.own]
     errors = [(path, program.error_of(path)) for path in opened]
-    fixes = find_fixes(vm, lambda witness: _run_watched(program, request, start, witness))
+    fixes = find_fixes(vm, lambda witness: _run_watched(vm, request, start, witness))
     return Result(
-        findings=with_fixes(findings_of(vm, log.judgements[:judged]), fixes),
-        presumed_findings=with_fixes(findings_of(vm, log.judgements[judged:]), fixes),
+        findings=with_fixes(findings, fixes),
+        presumed_findings=with_fixes(presumed, fixes),
         sites=_steps(vm, ran),
         presumed_sites=_steps(vm, {at: name for at, name in log.sites.items() if at not in ran}),
         unchecked=_steps(vm, listed),
@@ -63,9 +98,9 @@ def interpret(program: Program, request: Request, start: Start) -> Result:
     )
 
 
-def _run_watched(program: Program, request: Request, start: Start, witness: Witness) -> Machine:
-    vm = machine_for(program, request, start)
-    vm.witness = witness
+def _run_watched(first: Machine, request: Request, start: Start, witness: Witness) -> Machine:
+    vm = machine_for(first.finder.program, request, start)
+    vm.witness, vm.trusts_defaults = witness, first.trusts_defaults
     run_start(vm, start)
     call_uncalled(vm, start)
     return vm

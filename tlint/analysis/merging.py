@@ -25,10 +25,13 @@ def merge(results: Mapping[Start, Result], files: Collection[str]) -> Outcome:
             unchecked += result.presumed_unchecked
         findings += [each for each in result.presumed_findings if (each.trace[0].path, each.trace[0].line) not in ran]
     everything = results.values()
-    sites = [step for result in everything for step in (*result.sites, *result.presumed_sites)]
+    sites = set()
+    for result in everything:
+        leads_there = any(place.rpartition(":")[0] in files for place in result.entered)
+        sites |= {step for step in (*result.sites, *result.presumed_sites) if leads_there or step.path in files}
     return Outcome(
         findings=tuple(each for each in _distinct(findings) if _touches(each, files)),
-        sites=_within(files, sites),
+        sites=tuple(sorted(sites)),
         unchecked=_within(files, {(step.path, step.line): step for step in reversed(unchecked)}.values()),
         unreadable=_within(files, (step for result in everything for step in result.unreadable)),
         internal_errors=tuple(sorted({step for result in everything for step in result.internal_errors})),

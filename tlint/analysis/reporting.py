@@ -24,7 +24,9 @@ def findings_of(vm: Machine, judgements: Sequence[Judgement]) -> list[Finding]:
         sighting = judgement.sighting
         places = [sighting.at, *(link.at for link in reversed(_links(sighting.trace)))]
         own = next(filter(vm.is_own, places), None)
-        if own and not sighting.withdrawn:
+        if own and sighting.is_doubted and not sighting.withdrawn:
+            vm.log.unchecked[own] = f"cannot tell whether a possible {judgement.rule.name} fault is ever reached"
+        elif own and not sighting.withdrawn:
             key = judgement.rule.code, own, sighting.at
             if key not in worst or judgement.verdict.effect.severity > worst[key].verdict.effect.severity:
                 worst[key] = judgement

@@ -11,13 +11,13 @@ _DISTINCTIVE = "vmap|jacrev|jacfwd|grad_and_value|functionalize"
 #: These count only when they come from torch.
 _COMMON = "grad|vjp|jvp|hessian|linearize|jacobian|hvp|vhp|gradcheck|backward|compile|export|trace|trace_module"
 _NEEDLES = (
-    *("vmap", "jacrev", "jacfwd", "grad(", "hessian(", "vjp(", "jvp(", ".backward(", "compile", "jit.trace"),
+    *("vmap", "jacrev", "jacfwd", "grad(", "hessian(", "vjp(", "jvp(", ".backward(", "compile"),
     *(
         "torch.func",
         "functorch",
         "autograd",
         "torch.export",
-        "torch.jit import",
+        "torch.jit",
         "from torch import",
         "import torch as",
     ),
@@ -57,13 +57,15 @@ def transform_lines(text: str, wrappers: Iterable[str]) -> list[int]:
     words = "|".join([_DISTINCTIVE, *bare, *(name.replace("*", r"\w*").replace("?", r"\w") for name in extra)])
     if not extra and not bare and not _may_match(text, namespaces):
         return []
-    pattern = rf"\b(?:(?:{words})\b|(?:{'|'.join(namespaces)})\.(?:{_COMMON})\b)|\.backward\(|(?<!\bre)\.compile\("
+    pattern = rf"\b(?:(?:{words})\b|(?:{'|'.join(namespaces)})\.(?:{_COMMON})\b)|\.backward\(|dual_level\(|getattr\((?:torch\.)?(?:func|jit|export|functorch)\b|(?<!\bre)\.compile\("
     return lines_matching(re.compile(pattern), code_of(text))
 
 
 def _may_match(text: str, namespaces: list[str]) -> bool:
     """Rule a file out by plain searches, which are many times faster than the pattern."""
-    if any(word in text for word in (*_DISTINCTIVE.split("|"), ".backward(")):
+    if any(word in text for word in (*_DISTINCTIVE.split("|"), ".backward(", "dual_level(")):
+        return True
+    if "getattr(" in text and re.search(r"getattr\((?:torch\.)?(?:func|jit|export)", text):
         return True
     if text.count(".compile") > text.count("re.compile("):
         return True

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from tlint.python_model import records
 from tlint.python_model.registry import MODELS, external
 from tlint.python_model.scalars import scalar_attribute
-from tlint.torch_model import presumed, tensor_attributes
+from tlint.torch_model import module_tree, presumed, tensor_attributes
 from tlint.torch_model.declared import wrapper_applying
 from tlint.values.kinds import (
     Builtin,
@@ -163,6 +163,8 @@ def set_attribute(vm: Machine, owner: Value, name: str, value: Value) -> None:
         vm.each(owner.options, lambda each: set_attribute(vm, each, name, value))
     elif isinstance(owner, Tensor):
         tensor_attributes.write(vm, owner, name, value)
+    elif module_tree.is_module(owner):
+        module_tree.put(vm, owner, name, value)
     elif isinstance(owner, Instance | Function):
         vm.write(owner.attributes, name, value)
     elif isinstance(owner, Class | Module):

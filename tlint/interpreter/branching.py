@@ -23,8 +23,10 @@ class Doubt(Enum):
     NOBODY = 0
     #: A library serves many callers, and this one may not take that way.
     LIBRARY = 1
+    #: The test depends on something that we could not follow. What comes after the branch is not in doubt.
+    BRANCH = 2
     #: The way depends on a module's mode, which a caller may have set.
-    EVERYONE = 2
+    EVERYONE = 3
 
 
 def either(vm: Machine, first: Callable[[], Value], second: Callable[[], Value], doubt: Doubt = Doubt.NOBODY) -> Value:
@@ -44,7 +46,7 @@ def either(vm: Machine, first: Callable[[], Value], second: Callable[[], Value],
         if result:
             survivors.append((result, changes, way, vm.log.sightings[seen:] if doubt.value else []))
         elif doubt.value:
-            withdraw(vm, vm.log.sightings[seen:], doubt is Doubt.EVERYONE)
+            withdraw(vm, vm.log.sightings[seen:], doubt is not Doubt.LIBRARY)
     if not survivors:
         raise Raised
     if len(survivors) == 1:
@@ -53,12 +55,12 @@ def either(vm: Machine, first: Callable[[], Value], second: Callable[[], Value],
     survivors.sort(key=lambda survivor: _reach(survivor[0]))
     (staying, kept, way, sightings), (leaving, left, _, others) = survivors
     on_both = {each.at for each in sightings} & {each.at for each in others}
-    withdraw(vm, [each for each in sightings + others if each.at not in on_both], doubt is Doubt.EVERYONE)
+    withdraw(vm, [each for each in sightings + others if each.at not in on_both], doubt is not Doubt.LIBRARY)
     if isinstance(leaving, Exit) and _reach(staying) < _reach(leaving):
         apply(vm, kept)
         vm.frame.departed.append((leaving, left))
         vm.ways = (*ways, (branch, way))
-        if doubt.value and leaving.kind == "return" and not vm.frame.doubt:
+        if doubt in (Doubt.LIBRARY, Doubt.EVERYONE) and leaving.kind == "return" and not vm.frame.doubt:
             vm.frame.doubt = len(vm.log.sightings), doubt is Doubt.EVERYONE
         return staying
     for slot, (store, _) in {**kept, **left}.items():
@@ -83,7 +85,7 @@ def doubt_here(vm: Machine) -> Doubt:
 def withdraw(vm: Machine, sightings: Sequence[Sighting], own_too: bool) -> None:
     for sighting in sightings:
         if own_too or not vm.is_own(sighting.at):
-            sighting.withdrawn = True
+            sighting.is_doubted = True
 
 
 def apply(vm: Machine, changes: Changes) -> None:

@@ -20,6 +20,7 @@ from tlint.values.kinds import (
     Unknown,
     Value,
     is_none,
+    is_opaque,
     options,
 )
 from tlint.values.tensors import Tensor
@@ -105,7 +106,9 @@ def _doubt_about(vm: Machine, value: Value) -> Doubt:
         vm.log.needs_callers = vm.log.needs_callers or bool(vm.stack)
         return Doubt.EVERYONE
     depends_on_data = isinstance(value, Tensor) or (isinstance(value, Plain) and value.node is not None)
-    return Doubt.NOBODY if depends_on_data else doubt_here(vm)
+    if depends_on_data:
+        return Doubt.NOBODY
+    return Doubt.BRANCH if is_opaque(value) and vm.stack and vm.is_own(vm.at) else doubt_here(vm)
 
 
 def follow(vm: Machine, decision: Decision, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:

@@ -105,7 +105,7 @@ def _unary(vm: Machine, expr: ir.Unary) -> Value:
     if expr.op == "not":
         decision = decide(vm, expr, "not")
         is_mode = isinstance(decision.value, Plain) and decision.value.hint == "training"
-        return decision.value if is_mode and decision.fact is None else from_fact(decision.fact)
+        return decision.value if is_mode and decision.fact is None else from_fact(decision.fact, decision.value)
     operand = evaluate(vm, expr.operand)
     vm.at = expr.at
     return operators.unary(vm, expr.op, operand)

@@ -6,12 +6,13 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
 from tlint.program.modules import Source
 from tlint.syntax import ir
 from tlint.values.heap import Changes, Store
-from tlint.values.kinds import REST, Class, Deferred, Dict, Instance, Seq, Unknown, Value
+from tlint.values.kinds import REST, Builtin, Class, Deferred, Dict, Instance, Seq, Unknown, Value
 from tlint.values.signals import Exit, Raised
 
 if TYPE_CHECKING:
@@ -78,6 +79,7 @@ class Namespace:
                 self._binders.setdefault(name, []).append(entry)
         self._started: set[ir.Entry] = set()
         self._searching: set[str] = set()
+        self._sought: set[str] = set()
         self.runs_in_order = False
 
     def may_hold(self, name: str) -> bool:
@@ -116,23 +118,29 @@ class Namespace:
         for entry in [last] if last.kind in ("def", "class") and name not in last.acts_on else entries:
             self.run(entry)
         value = self.frame.variables.get(name)
-        if isinstance(value, Dict | Seq | Instance | Class) and not self.frame.cls:
-            if isinstance(value, Dict) and not value.state:
-                value.state[REST] = Unknown(f"an entry of `{name}`")  # Other modules may fill it.
-            self._run_changes_to(name)
+        if isinstance(value, Dict | Seq | Instance | Class | Builtin) and not self.frame.cls:
+            self._run_changes_to(name, value)
 
-    def _run_changes_to(self, name: str) -> None:
+    def _run_changes_to(self, name: str, value: Value) -> None:
         """Run `table[key] = value` and `model.eval()`, and the decorators that fill a registry."""
-        actors = {actor for entry in self.entries for actor in entry.acts_on}
-        mention = re.compile(rf"\b{re.escape(name)}\b")
-        changers = {name} | {
-            entry.binds[0]
-            for entry in self.entries
-            if entry.kind == "def" and entry.binds[0] in actors and mention.search(self.source.text_of(entry))
-        }
+        tables = value.attributes.values() if isinstance(value, Instance) else [value]
+        empty = [each for each in tables if isinstance(each, Dict) and not each.state]
+        changers = {name}
+        if isinstance(value, Dict | Seq):
+            change = re.compile(rf"\b{re.escape(name)}(?:\[.*\] *=[^=]|\.(?:append|add|update|setdefault|extend)\()")
+            definitions = (entry for entry in self.entries if entry.kind == "def")
+            changers.update(entry.binds[0] for entry in definitions if change.search(self.source.text_of(entry)))
         for entry in self.entries:
             if not changers.isdisjoint(entry.acts_on) and "__main__" not in self.source.lines[entry.lines.start - 1]:
                 self.run(entry)
+        for table in empty if len(changers) > 1 or isinstance(value, Instance) else ():
+            table.state[REST] = Unknown(f"an entry of `{name}`")  # Other modules may fill it.
+            table.on_miss = partial(self._fill, changers)
+
+    def _fill(self, decorators: set[str], key: str) -> None:
+        if key not in self._sought:
+            self._sought.add(key)
+            self._vm.register(self, decorators, key)
 
     def _from_star_imports(self, name: str) -> Value | None:
         if name in self._searching or name.startswith("__"):
@@ -142,7 +150,8 @@ class Namespace:
             for entry in () if self.runs_in_order else self._binders.get("*", ()):
                 self.run(entry)
             for module in reversed(self.star_imports):
-                if value := self._vm.exported(module, name):
+                value = self._vm.exported(module, name)
+                if value and not isinstance(value, Unknown):  # A module may import the name back from here.
                     self.frame.variables[name] = value
                     return value
             return None

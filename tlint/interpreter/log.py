@@ -40,6 +40,8 @@ class Log:
     flowed: set[Sighting] = field(default_factory=set)
     #: Something that mattered was known only to the callers of the function where the run began.
     needs_callers: bool = False
+    #: The code parsed its command line, so other options might take it elsewhere.
+    read_options: bool = False
     #: A transform ran other than a backward pass or a `compile` that may break its graph.
     saw_strict_transform: bool = False
 

@@ -36,7 +36,19 @@ from tlint.vocabulary.findings import Step
 from tlint.vocabulary.rule import Conditions
 from tlint.vocabulary.transforms import Layer, Mode, Stack
 
-from . import attributes, branching, calls, classes, conditions, expressions, imports, items, operators, statements
+from . import (
+    attributes,
+    branching,
+    calls,
+    classes,
+    conditions,
+    expressions,
+    imports,
+    items,
+    operators,
+    registries,
+    statements,
+)
 from .effort import Effort, Guesses
 from .frames import Frame
 from .log import Log
@@ -58,6 +70,7 @@ class Machine:
     each = branching.each
     exported = imports.exported
     import_module = imports.import_module
+    register = registries.register
     as_class = classes.as_class
     member = classes.member
     instantiate = classes.instantiate
@@ -94,6 +107,8 @@ class Machine:
         self.decided_by: list[Node] = []
         #: The run began at the top of a script, so no caller can have changed the modes above.
         self.is_script = False
+        #: Options and parameters that nobody is known to give take their defaults.
+        self.trusts_defaults = True
         self.modules: dict[str, Module] = {}
         self.modelled_classes: dict[str, Class] = {}
         #: How many more lines of the user's imported modules may run in order, as Python runs them.

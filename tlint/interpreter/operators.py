@@ -24,6 +24,7 @@ from tlint.values.kinds import (
     Value,
     from_fact,
     is_none,
+    is_opaque,
     unwrapped,
 )
 from tlint.values.tensors import Tensor
@@ -39,7 +40,7 @@ _LARGEST_FOLDED = 10**6
 def binary(vm: Machine, op: str, left: Value, right: Value) -> Value:
     if op in ("is", "is not", "in", "not in"):
         fact = identical(left, right) if op.startswith("is") else contains(vm, right, left)
-        return from_fact(fact if fact is None or "not" not in op else not fact)
+        return from_fact(fact if fact is None or "not" not in op else not fact, left, right)
     if isinstance(left, Const) and isinstance(right, Const):
         return _fold(op, left.value, right.value)
     if isinstance(left, Union):
@@ -58,7 +59,7 @@ def binary(vm: Machine, op: str, left: Value, right: Value) -> Value:
         return binary_operator(vm, op, left, right)
     if op in ("eq", "ne") and not any(_computes(each) for each in (left, right)):
         fact = equal(left, right)
-        return from_fact(fact if fact is None or op == "eq" else not fact)
+        return from_fact(fact if fact is None or op == "eq" else not fact, left, right)
     if combined := combine(vm, op, left, right):
         return combined
     if op == "or" and isinstance(left, Dict):
@@ -126,7 +127,7 @@ def _opaque(op: str, left: Value, right: Value) -> Value:
         if "array" in kinds:
             return Plain("array", node, carried)
         if op in _MIRRORED or kinds == {"bool"}:
-            return Plain("bool", node, carried)
+            return Plain("bool", node, carried, "opaque" if is_opaque(left) or is_opaque(right) else None)
         is_whole = kinds <= {"int", "bool"} and op != "truediv"
         return Plain("str" if "str" in kinds else "int" if is_whole else "float", node, carried)
     from_caller = any(isinstance(each, Unknown) and each.from_caller for each in (left, right))

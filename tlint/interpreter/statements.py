@@ -66,7 +66,8 @@ def _with(vm: Machine, statement: ir.With) -> Value:
     results: list[Value] = []
 
     def body(entered: Value) -> None:
-        with vm.setting(frame=frame, trace=trace):
+        begins_transform = vm.trace and vm.trace.layer
+        with vm.setting(frame=frame, trace=vm.trace if begins_transform else trace):
             if statement.target:
                 targets.assign(vm, statement.target, entered)
             results.append(run(vm, statement.body))

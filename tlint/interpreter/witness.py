@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 #: The heap is searched at this many runs of one write. Later ones are further turns of a loop.
 _MOST_SEARCHES = 64
+_MAY_SHARE = ("as_tensor", "asarray", "from_numpy", "Variable", "Parameter")
 
 
 @dataclass(slots=True, eq=False)
@@ -128,14 +129,14 @@ def _is_implied(expr: ir.Expr) -> bool:
     return isinstance(expr, ir.Display) and type(expr.at.node).__name__.lower() != expr.kind
 
 
-def _makes_memory(expr: ir.Expr) -> bool:
-    """`x.contiguous()` and its like may return `x` itself."""
+def _makes_memory(expr: ir.Expr, *, by_torch: bool = False) -> bool:
+    """`x.contiguous()` and its like may return `x` itself, so they count only after torch has just made `x`."""
     if isinstance(expr, ir.Call) and isinstance(expr.callee, ir.Name | ir.Attribute):
         row = operator(expr.callee.name)
         if row and row.view != "no":
-            return isinstance(expr.callee, ir.Attribute) and _makes_memory(expr.callee.owner)
-        return expr.callee.name not in ("as_tensor", "asarray", "from_numpy", "Variable")
-    return isinstance(expr, ir.Call | ir.Binary | ir.Unary)
+            return isinstance(expr.callee, ir.Attribute) and _makes_memory(expr.callee.owner, by_torch=True)
+        return expr.callee.name not in _MAY_SHARE and (bool(row) or not by_torch)
+    return isinstance(expr, ir.Binary | ir.Unary) or (isinstance(expr, ir.Call) and not by_torch)
 
 
 def _variables(frame: Frame) -> dict[Hashable, Value]:

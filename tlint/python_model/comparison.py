@@ -23,7 +23,7 @@ from tlint.values.kinds import (
 from tlint.values.tensors import Tensor
 from tlint.vocabulary.transforms import Fact
 
-from .dicts import is_known_key, key_of
+from .dicts import is_known_key, key_of, lookup
 from .registry import is_modelled
 
 if TYPE_CHECKING:
@@ -134,7 +134,7 @@ def contains(vm: Machine, container: Value, wanted: Value) -> Fact:
             else None
         )
     if isinstance(container, Dict):
-        if key_of(wanted) in container.state:
+        if lookup(vm, container, wanted)[1]:
             return True
         is_decided = (
             is_known_key(key_of(wanted)) and REST not in container.state and all(map(is_known_key, container.state))

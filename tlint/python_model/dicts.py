@@ -9,6 +9,7 @@ from tlint.values.kinds import (
     NONE,
     REST,
     Call,
+    Class,
     Const,
     Dict,
     External,
@@ -38,7 +39,7 @@ def key_of(value: Value) -> Hashable:
         return value.value
     if isinstance(value, Seq) and value.items.rest is None:
         return tuple(map(key_of, value.items.known))
-    if isinstance(value, External):
+    if isinstance(value, External) or (isinstance(value, Class) and not value.members and not value.fields):
         return frozenset([value.name])
     return REST if value is SOME_KEY or isinstance(value, Unknown | Union) else value
 
@@ -70,6 +71,8 @@ def lookup(vm: Machine, source: Dict, key: Value) -> tuple[Value | None, bool]:
         values = [value for value, _ in found if value]
         return vm.join(values) if values else None, all(is_sure for _, is_sure in found)
     slot = key_of(key)
+    if source.on_miss and isinstance(slot, str) and slot not in source.state:
+        source.on_miss(slot)
     if slot in source.state and (slot is not REST or key is SOME_KEY):
         return source.state[slot], True
     candidates = [value for other, value in source.state.items() if not (is_known_key(slot) and is_known_key(other))]

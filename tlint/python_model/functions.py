@@ -23,6 +23,7 @@ from tlint.values.kinds import (
 
 from .dicts import key_of
 from .registry import model
+from .types import instance_test
 
 if TYPE_CHECKING:
     from tlint.interpreter.machine import Machine
@@ -83,6 +84,30 @@ def _cached(vm: Machine, wrapping: Call) -> Value:
         return results[key]
 
     return Builtin("cached", run, function)
+
+
+@model("functools", "singledispatch")
+def _single_dispatch(vm: Machine, wrapping: Call) -> Value:
+    variants: list[tuple[Value, Value]] = []
+
+    def register(vm: Machine, call: Call) -> Value:
+        first = call.at(0)
+        if call.get(1):
+            variants.append((first, call.at(1)))
+        elif not isinstance(first, Function):
+            return Builtin("register", lambda vm, inner: register(vm, Call([first, inner.at(0)])))
+        elif annotation := first.code.parameters[0].annotation:
+            with vm.setting(frame=first.closure):
+                variants.append((vm.evaluate(annotation), first))
+        return call.positional[-1]
+
+    def run(vm: Machine, call: Call) -> Value:
+        fitting = [function for cls, function in variants if instance_test(vm, call.at(0), cls)]
+        return vm.call(fitting[-1] if fitting else wrapping.at(0), call)
+
+    if isinstance(function := wrapping.at(0), Function):
+        function.attributes["register"] = Builtin("register", register)
+    return Builtin("singledispatch", run, function)
 
 
 @model("contextlib", "contextmanager")

@@ -146,6 +146,7 @@ def tuple_field(instance: Instance, name: str) -> Value | None:
 
 
 @model("types", "SimpleNamespace")
+@model("threading", "local")
 @model("argparse", "Namespace")
 def _namespace(vm: Machine, call: Call) -> Value:
     instance = modelled_instance(vm, "argparse.Namespace" if call.more_keywords else "types.SimpleNamespace")

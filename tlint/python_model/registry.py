@@ -25,7 +25,9 @@ _FAMILIES: dict[str, Callable[[str], Model | None]] = {}
 #: The classes whose every attribute is modelled, with their bases.
 CLOSED_CLASSES: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol", "enum.Enum"), ()),
-    **dict.fromkeys(("builtins.list", "builtins.tuple", "builtins.dict", "types.SimpleNamespace"), ()),
+    **dict.fromkeys(
+        ("builtins.list", "builtins.tuple", "builtins.dict", "types.SimpleNamespace", "threading.local"), ()
+    ),
     **dict.fromkeys(("collections.OrderedDict", "collections.defaultdict", "typing.TypedDict"), ("builtins.dict",)),
     **dict.fromkeys(("enum.IntEnum", "enum.StrEnum", "enum.Flag", "enum.IntFlag"), ("enum.Enum",)),
     "typing.NamedTuple": ("builtins.tuple",),

@@ -23,6 +23,7 @@ from tlint.values.kinds import (
     as_str,
     from_fact,
     is_none,
+    is_opaque,
 )
 from tlint.values.tensors import Tensor
 from tlint.values.trees import leaves, node_of
@@ -120,7 +121,7 @@ def _print(vm: Machine, call: Call) -> Value:
 
 @model("builtins", "bool")
 def _to_bool(vm: Machine, call: Call) -> Value:
-    return from_fact(vm.truth(call.at(0)))
+    return from_fact(vm.truth(call.at(0)), call.at(0))
 
 
 @model("builtins", "float int complex round")
@@ -138,7 +139,8 @@ def _to_number(vm: Machine, call: Call) -> Value:
         return escapes.escape(vm, value, "float" if is_smooth else "int", f"{call.member}()")
     kind = "float" if is_smooth or len(call.positional) > 1 else "int"
     node = node_of(value)
-    return Plain(kind, node if is_smooth else flat(node), value.carried if isinstance(value, Plain) else frozenset())
+    carried = value.carried if isinstance(value, Plain) else frozenset()
+    return Plain(kind, node if is_smooth else flat(node), carried, "opaque" if is_opaque(value) else None)
 
 
 @model("builtins", "abs")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from tlint.torch_model.module_tree import forget_modes, is_module
 from tlint.values.kinds import (
     NONE,
     Builtin,
@@ -127,7 +128,7 @@ def _is_callable(vm: Machine, value: Value) -> Fact:
 @model("builtins", "isinstance")
 @model("torch.jit", "isinstance")
 def _isinstance(vm: Machine, call: Call) -> Value:
-    return from_fact(instance_test(vm, call.at(0), call.at(1)))
+    return from_fact(instance_test(vm, call.at(0), call.at(1)), *call.positional)
 
 
 @model("torch", "is_tensor")
@@ -175,7 +176,9 @@ def _getattr(vm: Machine, call: Call) -> Value:
         return found or default or Unknown(f"`.{name}`")
     is_unsure = isinstance(owner, Union) or (isinstance(found, External) and not is_modelled(found.name))
     is_own = isinstance(owner, Instance) and name in owner.attributes
-    return from_fact(None if found and (is_unsure or isinstance(found, Unknown)) and not is_own else found is not None)
+    return from_fact(
+        None if found and (is_unsure or isinstance(found, Unknown)) and not is_own else found is not None, owner
+    )
 
 
 @model("builtins", "setattr")
@@ -186,6 +189,8 @@ def _setattr(vm: Machine, call: Call) -> Value:
         vm.write(owner.attributes, name, call.at(2))
     elif name:
         vm.set_attribute(owner, name, call.at(2))
+    elif is_module(owner) and not vm.initialising:
+        forget_modes(vm, owner)  # Any of its layers may have been replaced.
     return NONE
 
 

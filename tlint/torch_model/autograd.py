@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from tlint.interpreter.machine import Machine
 
 Kind = Literal["backward", "grad", "functional", "requires_grad", "retain_grad", "checkpoint", "saved_hooks"]
+_SECOND_ORDER = ("hessian", "hvp", "vhp", "gradgradcheck")
 
 
 def _emit(
@@ -82,6 +83,8 @@ def _grad(vm: Machine, call: Call) -> Value:
     sighting = _emit(vm, "grad", "torch.autograd.grad", outputs, inputs, create_graph)
     _differentiate(vm, "autograd.grad", outputs, inputs, frees=not _keeps_graph(call) and len(call.positional) < 4)
     sources = gather(vm, outputs, call.at(2, "grad_outputs"))
+    if create_graph:
+        reach.run_custom_backwards(vm, sources.nodes, frozenset())
     if create_graph is False:
         sources = replace(
             sources, carried=without_gradients(sources.carried), nodes=[Node((), Passage.CUT, sighting=sighting)]
@@ -113,6 +116,8 @@ def _functional(vm: Machine, call: Call) -> Value:
     arguments = Call(list(inputs.items.known), more=inputs.items.rest) if isinstance(inputs, Seq) else Call([inputs])
     with vm.setting(grad_enabled=True, at=vm.at):
         outputs = vm.call(call.at(0, "func"), arguments)
+    if create_graph or call.member in _SECOND_ORDER:
+        reach.run_custom_backwards(vm, gather(vm, outputs).nodes, frozenset())
     _differentiate(vm, op, outputs, inputs, frees=False)
     result = derive(vm, gather(vm, given), "derivative", None, "float", is_flat=create_graph is False)
     if isinstance(inputs, Tensor) and isinstance(outputs, Tensor):

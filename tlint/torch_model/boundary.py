@@ -22,6 +22,8 @@ from .operands import gather
 if TYPE_CHECKING:
     from tlint.interpreter.machine import Machine
 
+_JACOBIANS = ("jacrev", "hessian")
+
 
 @dataclass(frozen=True)
 class Transform:
@@ -125,7 +127,19 @@ def run(
             node = merge(node, *vm.decided_by[first_decision:])
     if node:
         reach.transform_returned(vm, frozenset(transform.layers), node, first_sighting)
+        if transform.layers[-1].mode is Mode.REVERSE:
+            _run_backward_pass(vm, transform, node)
     return result
+
+
+def _run_backward_pass(vm: Machine, transform: Transform, node: Node) -> None:
+    """A Jacobian's backward pass runs under a `vmap` of its own, and `hessian` differentiates it."""
+    maps = (Layer(Mode.VMAP, transform.name, implied=transform.name == "hessian"),) * (transform.name in _JACOBIANS)
+    outer = transform.layers[:-1]
+    with vm.setting(stack=(*vm.stack, *outer, *maps), trace=transform.link(vm), at=vm.at):
+        results = reach.run_custom_backwards(vm, [node], frozenset(maps))
+    if results and outer:
+        reach.transform_returned(vm, frozenset(outer), Node(tuple(results)), len(vm.log.sightings))
 
 
 def leave(

@@ -39,6 +39,7 @@ Family = Literal[
     "tensor", "legacy", "as_tensor", "new_tensor", "parameter", "variable", "full", "linspace", "arange", "factory"
 ]
 _LEGACY = "Tensor FloatTensor DoubleTensor HalfTensor LongTensor IntTensor ShortTensor ByteTensor BoolTensor"
+_LONGEST_SCHEDULE = 64
 
 
 def _construct(
@@ -190,6 +191,10 @@ def _steps(vm: Machine, call: Call) -> Value:
     if call.member.endswith("space"):
         result = _construct(vm, call, "linspace", vm.seq("tuple", bounds[:2]), (as_int(call.get(2, "steps")),), "float")
         result.own_certain = result.certain or not any(isinstance(each, Unknown) and each.node for each in bounds)
+        ends = [each.value for each in bounds[:2] if isinstance(each, Const) and isinstance(each.value, int | float)]
+        steps = as_int(call.get(2, "steps")) or 0
+        if call.member == "linspace" and len(ends) == 2 and 0 < steps <= _LONGEST_SCHEDULE and result.dtype == "float":
+            result.numbers = tuple(ends[0] + (ends[1] - ends[0]) * n / max(steps - 1, 1) for n in range(steps))
         return result
     numbers = [number for each in bounds if (number := as_int(each)) is not None]
     count = len(range(*numbers)) if numbers and len(numbers) == len(bounds) and numbers[2:] != [0] else None

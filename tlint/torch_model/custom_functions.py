@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from tlint.python_model.records import modelled_instance
 from tlint.python_model.registry import CLOSED_CLASSES, model, returns
+from tlint.syntax.places import Place
 from tlint.values.flow import Node
-from tlint.values.kinds import NONE, Builtin, Call, Class, Descriptor, Instance, Unknown, Value, as_flag
+from tlint.values.kinds import NONE, Builtin, Call, Class, Descriptor, Instance, Plain, Unknown, Value, as_flag
 from tlint.values.signals import Raised
 from tlint.values.tensors import Tensor
-from tlint.values.trees import tensors_in
+from tlint.values.trees import node_of, tensors_in
 from tlint.vocabulary.events import CustomFunction
-from tlint.vocabulary.transforms import Fact, Mode
+from tlint.vocabulary.transforms import Fact, Layer, Mode
 
 from .operands import backward_layers, derive, gather, operand, save
 
@@ -58,13 +61,19 @@ def _apply(vm: Machine, call: Call) -> Value:
         sighting = vm.emit(event, inputs.carried)
     context = modelled_instance(vm, CONTEXT)
     result = _run_forward(vm, cls, call, context, keeps_vmap=bool(generates_vmap and event.has_setup_context))
-    inputs.nodes.append(Node(sighting=sighting))
+    inputs.nodes.append(applied := Node(sighting=sighting))
+    originals = {id(each.overwrites): each for each in inputs.tensors}
+    is_supported = event.has_setup_context or not vm.stack
+    if backward and is_supported and not event.once_differentiable and backward_layers(vm, inputs.carried):
+        applied.pull_back = partial(_run_backward, vm, backward, context, originals, inputs.carried, vm.at)
 
     def output(leaf: Value) -> Value:
         if not isinstance(leaf, Tensor | Unknown):
             return leaf
         like = leaf if isinstance(leaf, Tensor) else None
         tensor = derive(vm, inputs, cls.name, like.shape if like else None, like.dtype if like else None)
+        if like:
+            originals.setdefault(id(like.overwrites), tensor)
         for kept in tensors_in(context.attributes.get(_SAVED, NONE)):
             is_result = like and kept.overwrites is like.overwrites
             save(vm, tensor.own_node, tensor if is_result else kept, backward_layers(vm, inputs.carried), event.op)
@@ -94,6 +103,29 @@ def _run_forward(vm: Machine, cls: Class, call: Call, context: Instance, *, keep
         except Raised:
             return Unknown("the result of a custom function")
     return result
+
+
+def _run_backward(
+    vm: Machine,
+    backward: Value,
+    context: Instance,
+    originals: dict[int, Tensor],
+    carried: frozenset[Layer],
+    applied_at: Place,
+    batching: frozenset[Layer],
+) -> Node | None:
+    """`backward` is given the saved tensors as the caller knew them, with their history."""
+
+    def restored(leaf: Value) -> Value:
+        return originals.get(id(leaf.overwrites), leaf) if isinstance(leaf, Tensor) else leaf
+
+    context.attributes["saved_tensors"] = vm.map_leaves(context.attributes.get(_SAVED, NONE), restored)
+    context.attributes["needs_input_grad"] = vm.seq("tuple", (), Plain("bool"))
+    layers = batching.union(layer for layer in carried if layer.mode is Mode.VMAP)
+    gradient = Tensor(vm.new_store(), [], layers, Node(), dtype="float")
+    with vm.setting(at=applied_at, grad_enabled=True), suppress(Raised):
+        return node_of(vm.call(backward, Call([context], more=gradient)))
+    return None
 
 
 @model(CONTEXT, "save_for_backward")

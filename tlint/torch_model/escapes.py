@@ -57,7 +57,14 @@ def escape(vm: Machine, tensor: Tensor, route: Route, op: str) -> Plain:
 @model("torch.Tensor", "item numpy data_ptr __array__ untyped_storage storage")
 def _read(vm: Machine, call: Call) -> Value:
     route: Route = "item" if call.member == "item" else "numpy" if call.member in ("numpy", "__array__") else "pointer"
+    if route == "item" and (numbers := _known_numbers(vm, call.at(0))):
+        return numbers[0]
     return vm.join(escape(vm, each, route, f".{call.member}()") for each in tensors_in(call.at(0)))
+
+
+def _known_numbers(vm: Machine, value: Value) -> list[Value]:
+    is_known = isinstance(value, Tensor) and not value.overwrites and not vm.stack
+    return [Const(number) for number in value.numbers or ()] if isinstance(value, Tensor) and is_known else []
 
 
 @model("torch.Tensor", "tolist")
@@ -74,6 +81,8 @@ def _to_list(vm: Machine, call: Call) -> Value:
             )
         return value
 
+    if (numbers := _known_numbers(vm, whole := call.at(0))) and isinstance(whole, Tensor) and whole.shape:
+        return vm.seq("list", numbers)
     return vm.join(map(nested, tensors_in(call.at(0))))
 
 

@@ -116,9 +116,11 @@ def rows(vm: Machine, tensor: Tensor) -> Items:
         return Items((), presumed.part_of(vm, tensor, Const(0)))
     count = tensor.shape[0] if tensor.shape else None
 
-    def row() -> Tensor:
+    def row(numbers: tuple[float, ...] | None = None) -> Tensor:
         view = view_of(vm, tensor, tensor.shape and tensor.shape[1:], is_part=True)
-        view.is_sibling_view = True
+        view.is_sibling_view, view.numbers = True, numbers
         return view
 
+    if tensor.numbers and count:
+        return Items(tuple(row((number,)) for number in tensor.numbers))
     return Items(tuple(row() for _ in range(count))) if count is not None and count <= _MOST_ROWS else Items((), row())

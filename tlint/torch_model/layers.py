@@ -17,6 +17,7 @@ from . import hazards, module_tree, operators
 from .module_tree import COLD
 from .modules import self_of
 from .operands import Inputs, backward_layers, derive, fresh, gather, make_leaf, operand, save
+from .parametrizations import computed
 from .presumed import as_tensor
 
 if TYPE_CHECKING:
@@ -99,7 +100,8 @@ def _forward(vm: Machine, call: Call) -> Value:
     is_stateless = not row.parameters and "running_stats" not in row.flags and "returns_pair" not in row.flags
     if operation and (is_stateless or row.operator == "F.linear") and given:
         names = operation.parameters[len(given) :]
-        keywords = {name: value for name in names if (value := module.attributes.get(name))} | call.keywords
+        found = {name: module.attributes.get(name) or computed(vm, module, name) for name in names}
+        keywords = {name: value for name, value in found.items() if value} | call.keywords
         if "dropout" in row.flags and "training" in names:
             keywords["training"] = vm.attribute(module, "training")
         with vm.setting(origin=module_tree.origin(module)):
@@ -110,7 +112,7 @@ def _forward(vm: Machine, call: Call) -> Value:
 def _stateful(vm: Machine, module: Instance, row: StockLayer, call: Call, op: str) -> Value:
     weights = [tensor for *_, tensor in module_tree.tensors(module, "parameter")]
     buffers = [tensor for *_, tensor in module_tree.tensors(module, "buffer")]
-    inputs = gather(vm, *call.values, *weights, *buffers)
+    inputs = gather(vm, *call.values, *weights, *buffers, computed(vm, module, "weight") or NONE)
     if vm.stack:
         with vm.setting(origin=module_tree.origin(module)):
             inputs = _report(vm, module, row, call, inputs, op)

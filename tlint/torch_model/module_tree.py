@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, TypeGuard
 
 from tlint.syntax.places import Place
-from tlint.values.kinds import Builtin, Dict, Instance, Plain, Seq, Value, as_flag, options
+from tlint.values.kinds import ITEMS, Builtin, Const, Dict, Instance, Items, Plain, Seq, Value, as_flag, options
 from tlint.values.tensors import Tensor
 
 if TYPE_CHECKING:
@@ -31,6 +31,19 @@ def members(module: Instance) -> Iterator[tuple[str, Value]]:
     elif isinstance(content, Dict):
         yield from ((key if isinstance(key, str) else OTHERS, each) for key, each in list(content.state.items()))
     yield from ((name, value) for name, value in list(module.attributes.items()) if isinstance(name, str))
+
+
+def put(vm: Machine, module: Instance, name: str, value: Value) -> None:
+    """Set an attribute, which for a container may be one of its items."""
+    content = module.attributes.get(CONTENT)
+    if isinstance(content, Dict) and name in content.state:
+        vm.write(content.state, name, value)
+    elif isinstance(content, Seq) and name.isdigit() and int(name) < len(content.items.known):
+        vm.set_item(content, Const(int(name)), value)
+    elif isinstance(content, Seq) and name == OTHERS and content.items.rest:
+        vm.write(content.state, ITEMS, Items(content.items.known, value), value)
+    else:
+        vm.write(module.attributes, name, value)
 
 
 def children(module: Instance) -> Iterator[tuple[str, Instance]]:

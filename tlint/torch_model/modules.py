@@ -27,7 +27,7 @@ from tlint.values.kinds import (
 from tlint.values.signals import Raised
 from tlint.values.tensors import Tensor
 
-from . import lazy, module_tree
+from . import lazy, module_tree, parametrizations
 from .module_tree import OTHERS, is_module
 from .operands import detached
 from .tensor_attributes import set_requires_grad
@@ -36,7 +36,9 @@ if TYPE_CHECKING:
     from tlint.interpreter.machine import Machine
 
 MODULE = "torch.nn.Module"
-CLOSED_CLASSES[MODULE] = ()
+#: What `_modules` and its kin are: a dict whose changes reach the module.
+_PARTS = "torch.nn.Module.Parts"
+CLOSED_CLASSES.update({MODULE: (), _PARTS: ("builtins.dict",)})
 
 
 def self_of(vm: Machine, call: Call) -> Instance:
@@ -155,20 +157,27 @@ def _apply(vm: Machine, call: Call) -> Value:
 
 @model(MODULE, "register_buffer register_parameter add_module register_module __setattr__")
 def _register(vm: Machine, call: Call) -> Value:
-    slots, value = self_of(vm, call).attributes, call.get(2) or next(iter(call.keywords.values()), NONE)
+    module, value = self_of(vm, call), call.get(2) or next(iter(call.keywords.values()), NONE)
     name = as_str(call.at(1, "name")) or f"{OTHERS}{vm.tick()}"
-    vm.write(slots, name, value)
+    module_tree.put(vm, module, name, value)
     if call.member == "register_buffer":
-        vm.heap.write(slots, ("buffer", name), TRUE)
+        vm.heap.write(module.attributes, ("buffer", name), TRUE)
     return NONE
+
+
+@model(_PARTS, "__setitem__")
+def _replace_part(vm: Machine, call: Call) -> Value:
+    return _register(vm, call.with_positional([vm.attribute(call.at(0), "module"), *call.positional[1:]]))
 
 
 @model(MODULE, "__getattr__")
 def _getattr(vm: Machine, call: Call) -> Value:
     module, name = self_of(vm, call), as_str(call.at(1)) or ""
     if name in ("_modules", "_parameters", "_buffers"):
-        return vm.mapping(dict(_parts(module, name[1:].replace("modules", "children"), recurse=False)))
-    if found := dict(module_tree.members(module)).get(name):
+        parts = modelled_instance(vm, _PARTS, module=module)
+        parts.payload = vm.mapping(dict(_parts(module, name[1:].replace("modules", "children"), recurse=False)))
+        return parts
+    if found := dict(module_tree.members(module)).get(name) or parametrizations.computed(vm, module, name):
         return found
     if name.startswith("_") or any(OTHERS in each for each, _ in module_tree.members(module)):
         return Unknown(f"`{module.cls.name}.{name}`")
@@ -219,13 +228,6 @@ def _replace_batch_norm(vm: Machine, call: Call) -> Value:
                     vm.heap.write(module.attributes, name, NONE)
                 vm.heap.write(module.attributes, "track_running_stats", FALSE)
     return call.at(0, "root")
-
-
-@model("torch.nn.utils", "weight_norm spectral_norm parametrizations.weight_norm parametrizations.spectral_norm")
-@model("torch.nn.utils", "parametrizations.orthogonal parametrize.register_parametrization")
-@model("torch.nn.SyncBatchNorm", "convert_sync_batchnorm")
-def _reparametrise(vm: Machine, call: Call) -> Value:
-    return call.at(0, "module")
 
 
 returns(MODULE, "zero_grad __setstate__ _register_load_state_dict_pre_hook _register_state_dict_hook", NONE)

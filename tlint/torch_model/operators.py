@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from tlint.python_model.records import modelled_instance
@@ -182,7 +183,10 @@ def _views(vm: Machine, row: Operator, call: Call, base: Tensor, view: Tensor) -
     elif row.name in ("split", "chunk"):
         view.shape = base.shape and (None,) * len(base.shape)
         if isinstance(parts := call.at(1), Seq) and not parts.items.rest:
-            count = len(parts.items.known)
+            count, lengths = len(parts.items.known), [as_int(each) or 0 for each in parts.items.known]
+            if (numbers := base.numbers) and sum(lengths) == len(numbers):
+                ends = zip(lengths, accumulate(lengths), strict=True)
+                return vm.seq("tuple", (replace(view, shape=(n,), numbers=numbers[end - n : end]) for n, end in ends))
     return vm.seq("tuple", [view] * count) if count is not None and count <= 32 else vm.seq("tuple", (), view)
 
 

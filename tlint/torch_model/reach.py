@@ -20,6 +20,8 @@ _DIFFERENTIABLE = (Passage.OPEN, Passage.CUT)
 
 def transform_returned(vm: Machine, layers: frozenset[Layer], result: Node, first_sighting: int) -> None:
     differentiates = any(layer.mode in GRADIENT_MODES for layer in layers)
+    reverse = frozenset(layer for layer in layers if layer.mode is Mode.REVERSE)
+    live = list(upstream([result], _LIVE)) if reverse else []
     for node in upstream([result], _DIFFERENTIABLE if differentiates else tuple(Passage)):
         sighting = node.sighting
         if not sighting or (differentiates and (sighting.cancels or node.passage is Passage.STOP)):
@@ -29,8 +31,18 @@ def transform_returned(vm: Machine, layers: frozenset[Layer], result: Node, firs
         elif not layers.isdisjoint(sighting.concerns):
             vm.log.flowed.add(sighting)
             vm.log.judge(sighting, replace(sighting.event, reaches_result=True, result_of=layers))
-    if reverse := frozenset(layer for layer in layers if layer.mode is Mode.REVERSE):
-        _check_saved(vm, list(upstream([result], _LIVE)), reverse, None)
+    _check_saved(vm, live, reverse, None)
+
+
+def run_custom_backwards(vm: Machine, outputs: Sequence[Node], batching: frozenset[Layer]) -> list[Node]:
+    """Run the `backward` of each custom function behind the outputs. A further derivative then sees what they did."""
+    results = []
+    for node in list(upstream(outputs, _LIVE)):
+        pull_back, node.pull_back = node.pull_back, None
+        if pull_back and (result := pull_back(batching)):
+            node.parents += (result,)
+            results.append(result)
+    return results
 
 
 def _reused(vm: Machine, sighting: Sighting, leak: Leak, first_sighting: int) -> None:

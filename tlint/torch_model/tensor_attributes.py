@@ -56,6 +56,8 @@ def read(vm: Machine, tensor: Tensor, name: str) -> Value | None:
             return Plain("int") if tensor.ndim is None else Const(tensor.ndim)
         case "dtype":
             return Plain("dtype", hint=tensor.dtype)
+        case "layout":
+            return External("torch.strided")
         case "device":
             return DEVICE
         case "T" | "mT" | "H" | "mH" | "real" | "imag":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -38,8 +38,10 @@ class Sighting:
     origin: tuple[Place, str] | None = None
     #: A handler around it catches what torch raises.
     caught: bool = False
-    #: Later knowledge has shown that it is not what it seemed, or that it may never run.
+    #: Later knowledge has shown that it is not what it seemed.
     withdrawn: bool = False
+    #: It lies on a way that may never be taken.
+    is_doubted: bool = False
     #: What it cuts off cancels out of the result.
     cancels: bool = False
 
@@ -101,6 +103,8 @@ class Node:
     sighting: Sighting | None = None
     saved: tuple[Saved, ...] = ()
     leaf: Leaf | None = None
+    #: Runs a custom function's `backward`, given the `vmap`s that batch its gradient, and returns that result's node.
+    pull_back: Callable[[frozenset[Layer]], Node | None] | None = None
     #: A backward pass has freed it, so cutting it off loses nothing.
     consumed: bool = False
 

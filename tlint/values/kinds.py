@@ -41,6 +41,7 @@ class Plain(Value):
     #: The compilers and tracers whose input it was read from.
     carried: frozenset[Layer] = NO_LAYERS
     #: For a `dtype`: `float`, `int` or `bool`. For a `bool`: `training`, if it is a module's unknown mode.
+    #: For any kind: `opaque`, if it was computed from something that we could not follow.
     hint: str | None = None
 
 
@@ -92,6 +93,8 @@ class Dict(Value):
     state: Store
     #: A `defaultdict`'s.
     factory: Value | None = None
+    #: A registry's: it looks for the definition that would have put a missing key there.
+    on_miss: Callable[[str], None] | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -257,8 +260,20 @@ def as_flag(value: Value | None, default: bool | None = False) -> bool | None:
     return default if value is None else bool(value.value) if isinstance(value, Const) else None
 
 
-def from_fact(fact: bool | None) -> Value:
-    return Plain("bool") if fact is None else TRUE if fact else FALSE
+def from_fact(fact: bool | None, *about: Value) -> Value:
+    """Return the outcome of a test. If it is unknown, `about` says whether that is for want of following something."""
+    if fact is None:
+        return Plain("bool", hint="opaque" if any(map(is_opaque, about)) else None)
+    return TRUE if fact else FALSE
+
+
+def is_opaque(value: Value) -> bool:
+    """Say whether a value is unknown because we could not follow it, and not because it varies with the caller or the data."""
+    if isinstance(value, Union):
+        return any(map(is_opaque, value.options))
+    if isinstance(value, Plain):
+        return value.hint == "opaque"
+    return isinstance(value, Unknown) and not value.from_caller and not value.carried
 
 
 def unwrapped(value: Value) -> Value:
