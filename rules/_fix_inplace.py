@@ -11,7 +11,7 @@ from tlint.vocabulary.transforms import Layer, Mode
 
 from ._editing import Call, argument, loose, may_repeat, mentions, replacing, tight
 from ._out_of_place import drop_keyword, is_private, is_unseen, may_promote, out_of_place
-from ._stack import carrying, layers, outgrowing
+from ._stack import carrying, layers, outgrowing, under
 
 _FACTORIES = ("zeros", "ones", "empty", "full")
 
@@ -30,7 +30,8 @@ def fix(write: Write, scene: Scene) -> Fix | None:
         return batched
     if write.op == "inplace=True":
         return drop_keyword(scene, "inplace")
-    return out_of_place(scene, safe=is_private(scene)) or (None if lacks_batch else _copy_first(scene))
+    copy_helps = not lacks_batch and not under(write, Mode.FUNCTIONALIZE)
+    return out_of_place(scene, safe=is_private(scene)) or (_copy_first(scene) if copy_helps else None)
 
 
 def _batch_target(write: Write, scene: Scene) -> Fix | None:
@@ -129,12 +130,11 @@ def _copy_first(scene: Scene) -> Fix | None:
         return None
     if not all(_is_only_added(each, code) for each in mentions(value, target.name)):
         return None  # The statement itself may save the copy.
-    indentation = _indentation(code)
-    if indentation is None:
+    indentation, copy = _indentation(code), f"{target.name} = {target.name}.clone()"
+    if indentation is None or (code.parent and f"{copy}\n{indentation}{code.text}" in code.parent.text):
         return None
     start = replace(code, text="", span=replace(code.span, end_line=code.span.line, end_column=code.span.column))
-    text = f"{target.name} = {target.name}.clone()\n{indentation}"
-    return replacing(scene, "write to a `.clone()`", start, text, safe=is_private(scene))
+    return replacing(scene, "write to a `.clone()`", start, f"{copy}\n{indentation}", safe=is_private(scene))
 
 
 def _is_only_added(code: Code, statement: Code) -> bool:

@@ -9,6 +9,8 @@ numbers too. A layer that is built inside `vmap` or `jacfwd` draws random number
 It is safe on constants, and `torch.as_tensor` passes a single tensor through. A constant with a `device=` that may
 be a GPU is `fragile` under a gradient transform, where it has broken on CUDA.
 
+`--unsafe-fixes` rewrites the call with `torch.stack`, `.clone()` or arithmetic, or drops a needless new leaf.
+
 ## Faulty
 
 ```py

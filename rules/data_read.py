@@ -8,6 +8,8 @@ constant and returns a wrong gradient with no error, and `jit.trace` stores the 
 It is safe on a tensor that the transform does not follow, such as a captured constant (except under
 `torch.export`), and under a gradient transform when the values are only logged or only the shape is used.
 
+`--fix` writes `.detach()` where no gradient is wanted. Where one is, `--unsafe-fixes` drops `.data`.
+
 ## Faulty
 
 ```py

@@ -8,6 +8,8 @@ new ones. `vmap` refuses both forms on a batch, and `jit.trace` and `torch.expor
 It is safe outside the transform, as in initialisation or an optimizer's step between two calls of `grad`. Adding a
 constant to a tensor that nothing has saved also leaves the gradient right.
 
+`--unsafe-fixes` gives a local variable the new tensor, or drops `.data` from a write to an intermediate value.
+
 ## Faulty
 
 ```py

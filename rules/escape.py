@@ -11,6 +11,8 @@ raises when it is used afterwards, and a later call that reuses the stored value
 It is safe on a tensor that the transform does not follow, under a gradient transform when the number is only
 logged or comes from `.detach()`, and under `torch.compile` without `fullgraph`, where it only splits the graph.
 
+`--unsafe-fixes` drops `.item()` and `float()`, and puts torch's functions in place of those of `math` and NumPy.
+
 ## Faulty
 
 ```py

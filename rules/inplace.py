@@ -12,6 +12,8 @@ tensor or on a view of it. torch raises when:
 Most in-place code is safe: filling a fresh tensor under `grad` or `jacfwd`, filling one from `zeros_like` or
 `new_zeros` of a batch under `vmap`, or updating an intermediate value that nothing has saved.
 
+`--fix` makes the target from a batched variable, or computes out of place where no alias sees the difference.
+
 ## Faulty
 
 ```py

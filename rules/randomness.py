@@ -10,6 +10,8 @@ same numbers, and so does every call of a traced or exported graph.
 
 It is safe under `grad`, `jacrev`, `jvp` and `torch.compile`, and with dropout in `eval()` mode or at rate 0.
 
+`--unsafe-fixes` passes `randomness="different"` to `vmap`.
+
 ## Faulty
 
 ```py

@@ -7,6 +7,8 @@ passed by keyword reaches every sample whole, and often broadcasts to a wrong re
 
 A keyword argument is safe when all the samples are meant to share it.
 
+`--unsafe-fixes` adds `has_aux=True` where the caller already unpacks a pair.
+
 ## Faulty
 
 ```py

@@ -95,3 +95,5 @@ def test_plugin_recipe(write, tmp_path):
     command = [sys.executable, "-m", "tlint", "check", "--quiet", "--output-format", "concise", "train.py"]
     output = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(tmp_path / "installed")}, text=True)
     assert output == blocks("docs/plugins.md", "text")[0]
+    subprocess.check_call([*command, "--fix", "--unsafe-fixes"], env=os.environ | {"PYTHONPATH": "installed"})
+    assert "(w * torch.rand(()))" in (tmp_path / "train.py").read_text()
