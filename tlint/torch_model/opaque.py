@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from tlint.values.flow import merge
 from tlint.values.kinds import Call, Method, Unknown, Value
 from tlint.values.trees import leaves, node_of
 
 from .module_tree import forget_modes, is_module
+from .operands import gather
 
 if TYPE_CHECKING:
     from tlint.interpreter.machine import Machine
@@ -24,4 +26,5 @@ def call_unknown(vm: Machine, callee: Unknown, call: Call, *, is_listed: bool = 
             if is_module(module):
                 forget_modes(vm, module)  # The callee may run it, or call `eval()`.
     reason = callee.reason if callee.reason.startswith("the result") else f"the result of {callee.reason}"
-    return Unknown(reason, node_of(callee, *call.values), callee.from_caller)
+    node = merge(callee.node, *gather(vm, *call.values).nodes) if vm.stack else node_of(callee, *call.values)
+    return Unknown(reason, node, callee.from_caller)
