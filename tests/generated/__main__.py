@@ -1,10 +1,14 @@
-"""Compare tlint with torch on many generated programs. Print each kind of disagreement once, made small."""
+"""Compare tlint with torch on many generated programs. Print each kind of disagreement once, made small.
+
+An interrupted run prints what it has found so far.
+"""
 
 import argparse
 import re
 import sys
 import tempfile
 from collections import Counter, defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 from .comparison import compare, shrink
@@ -24,7 +28,7 @@ def main():
     options = parser.parse_args()
 
     kinds, groups = Counter(), defaultdict(list)
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory() as name, suppress(KeyboardInterrupt):
         folder = Path(name).resolve()
         for seed in range(options.first, options.first + options.count):
             comparison = compare(generate(seed), folder)
