@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from tlint.vocabulary.findings import Finding, Step
+from tlint.vocabulary.findings import Finding, Span, Step
 
 from .request import Outcome
 from .results import Result
 from .starts import Start
-
-#: Of the faults of one kind that one line of the user's leads to in libraries, only the first few are reported.
-_MOST_PER_LINE = 3
 
 
 def merge(results: Mapping[Start, Result], files: Collection[str]) -> Outcome:
@@ -60,14 +56,8 @@ def _within(files: Collection[str], steps: Iterable[Step]) -> tuple[Step, ...]:
 
 
 def _distinct(findings: Sequence[Finding]) -> list[Finding]:
-    """Keep one finding for each fault, with the worst effect."""
-    worst: dict[object, Finding] = {}
+    """Keep one finding for each place and rule: of the worst effect, the one that torch would meet first."""
+    worst: dict[tuple[Span, str], Finding] = {}
     for finding in sorted(findings, key=lambda each: -each.effect.severity):
-        worst.setdefault((finding.code, finding.span, finding.trace[-1].path, finding.trace[-1].line), finding)
-    counts: Counter[object] = Counter()
-    result = []
-    for finding in worst.values():
-        counts[finding.code, finding.span] += 1
-        if counts[finding.code, finding.span] <= _MOST_PER_LINE:
-            result.append(finding)
-    return sorted(result, key=lambda each: (each.span, each.code, each.trace[-1]))
+        worst.setdefault((finding.span, finding.code), finding)
+    return [worst[key] for key in sorted(worst)]

@@ -19,7 +19,7 @@ _LONGEST_TRACE = 40
 
 
 def findings_of(vm: Machine, judgements: Sequence[Judgement]) -> list[Finding]:
-    worst: dict[tuple[str, Place, Place], Judgement] = {}
+    worst: dict[tuple[str, Place], Judgement] = {}
     for judgement in judgements:
         sighting = judgement.sighting
         places = [sighting.at, *(link.at for link in reversed(_links(sighting.trace)))]
@@ -27,10 +27,10 @@ def findings_of(vm: Machine, judgements: Sequence[Judgement]) -> list[Finding]:
         if own and sighting.is_doubted and not sighting.withdrawn:
             vm.log.unchecked[own] = f"cannot tell whether a possible {judgement.rule.name} fault is ever reached"
         elif own and not sighting.withdrawn:
-            key = judgement.rule.code, own, sighting.at
+            key = judgement.rule.code, own
             if key not in worst or judgement.verdict.effect.severity > worst[key].verdict.effect.severity:
                 worst[key] = judgement
-    return [_finding(vm, judgement, own) for (_, own, _), judgement in worst.items()]
+    return [_finding(vm, judgement, own) for (_, own), judgement in worst.items()]
 
 
 def _links(link: Link | None) -> list[Link]:
