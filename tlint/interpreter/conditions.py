@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Literal
 from tlint.python_model.registry import is_modelled
 from tlint.python_model.types import instance_test
 from tlint.syntax import ir
-from tlint.torch_model.escapes import branch_on
+from tlint.torch_model.escapes import branch_on, is_state
+from tlint.torch_model.known_numbers import number_of
 from tlint.values.kinds import (
     Const,
     Dict,
@@ -39,6 +40,8 @@ def truth(
         return bool(value.value)
     if isinstance(value, Tensor | Plain):
         branch_on(vm, value, op, form, only_checks)
+        if (number := number_of(value)) is not None:
+            return bool(number)
         return True if isinstance(value, Plain) and value.kind in ("device", "dtype", "generator") else None
     if isinstance(value, Union):
         facts = {truth(vm, option, op, form, only_checks) for option in value.options}
@@ -106,9 +109,10 @@ def _doubt_about(vm: Machine, value: Value) -> Doubt:
         vm.log.needs_callers = vm.log.needs_callers or bool(vm.stack)
         return Doubt.EVERYONE
     depends_on_data = isinstance(value, Tensor) or (isinstance(value, Plain) and value.node is not None)
-    if depends_on_data:
-        return Doubt.NOBODY
-    return Doubt.BRANCH if is_opaque(value) and vm.stack and vm.is_own(vm.at) else doubt_here(vm)
+    is_fixed = is_state(vm, value) if isinstance(value, Tensor) else is_opaque(value)
+    if is_fixed and vm.stack:
+        return Doubt.BRANCH if vm.is_own(vm.at) else Doubt.LIBRARY
+    return Doubt.NOBODY if depends_on_data else doubt_here(vm)
 
 
 def follow(vm: Machine, decision: Decision, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:

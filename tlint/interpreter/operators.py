@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from tlint.python_model.comparison import contains, equal, identical
 from tlint.python_model.dicts import update
 from tlint.python_model.sequences import combine
+from tlint.torch_model.known_numbers import compared
 from tlint.torch_model.operators import binary_operator, unary_operator
 from tlint.values.flow import flat
 from tlint.values.kinds import (
@@ -56,7 +57,9 @@ def binary(vm: Machine, op: str, left: Value, right: Value) -> Value:
     if isinstance(left, Const) and isinstance(left.value, str) and op == "mod":
         return vm.invoke(External("builtins.str.__mod__"), left, right)
     if (isinstance(left, Tensor) or isinstance(right, Tensor)) and not (_is_foreign(left) or _is_foreign(right)):
-        return binary_operator(vm, op, left, right)
+        if isinstance(computed := binary_operator(vm, op, left, right), Tensor):
+            computed.numbers = compared(op, left, right)
+        return computed
     if op in ("eq", "ne") and not any(_computes(each) for each in (left, right)):
         fact = equal(left, right)
         return from_fact(fact if fact is None or op == "eq" else not fact, left, right)

@@ -96,8 +96,9 @@ def enter(
     stale = gather(vm, leaf).nodes if leaf.leak else [node for node in [leaf.own_node] if node]
     result = replace(leaf, received=leaf.received | received, leak=None, alias=None, is_sibling_view=False)
     if is_carried is None:
-        result.own_certain, result.shape = False, None
+        result.own_certain, result.shape, result.numbers = False, None, None
     elif is_carried:
+        result.numbers = None  # The function must hold for any value.
         result.own_layers, result.own_node, result.shape = (
             leaf.own_layers | layers,
             Node(tuple(stale)),

@@ -28,6 +28,7 @@ from tlint.vocabulary.events import Construct
 from tlint.vocabulary.transforms import Layer, Mode
 
 from . import dtypes, hazards, shapes
+from .known_numbers import number_of
 from .operands import Inputs, concerned, cut, derive, detached, fresh, gather, make_leaf, operand, view_of
 from .presumed import as_tensor
 from .tensor_attributes import CPU, receiver
@@ -90,7 +91,10 @@ def _tracers_of(like: Tensor) -> frozenset[Layer]:
 @model("torch", "tensor scalar_tensor")
 def _tensor(vm: Machine, call: Call) -> Value:
     data = call.at(0, "data")
-    return _construct(vm, call, "tensor", data, shapes.shape_of(data), dtypes.promoted([data]))
+    result = _construct(vm, call, "tensor", data, shapes.shape_of(data), dtypes.promoted([data]))
+    if not result.leaf and (number := number_of(data)) is not None and number % 1 == 0:
+        result.numbers = (number,)
+    return result
 
 
 @model("torch", "as_tensor asarray from_numpy")
@@ -219,6 +223,8 @@ def _factory(vm: Machine, call: Call) -> Value:
     dtype = like.dtype if like else "int" if call.member in ("randint", "randperm") else "float"
     result = _construct(vm, call, "factory", Const(0), None if call.more else shapes.sizes(given), dtype)
     result.own_layers, result.own_certain = result.own_layers | inputs.carried, inputs.certain
+    if call.member in ("zeros", "ones") and result.shape in ((), (1,)) and not result.leaf:
+        result.numbers = (int(call.member == "ones"),)
     return result
 
 

@@ -13,6 +13,7 @@ from tlint.values.trees import tensors_in
 from tlint.vocabulary.events import Branch, Escape
 from tlint.vocabulary.transforms import Mode
 
+from .known_numbers import number_of, numbers_of
 from .operands import concerned, cut, gather, matters, operand
 
 if TYPE_CHECKING:
@@ -48,23 +49,28 @@ def escape(vm: Machine, tensor: Tensor, route: Route, op: str) -> Plain:
     carried = frozenset(
         layer for layer in inputs.carried if layer.mode in RECORDING_MODES and layer.name != "jit.trace"
     )
+    hint = "opaque" if is_state(vm, tensor) else None
     if route in _WHOLE_NUMBERS:
-        return Plain("int", flat(node), carried)
+        return Plain("int", flat(node), carried, hint)
     kind = "array" if route == "numpy" else "float" if route == "float" else tensor.dtype or "number"
-    return Plain(kind, node, carried if route in ("item", "tolist") else NO_LAYERS)
+    return Plain(kind, node, carried if route in ("item", "tolist") else NO_LAYERS, hint)
+
+
+def is_state(vm: Machine, tensor: Tensor) -> bool:
+    """Say whether a tensor has one value throughout the transform, so that only one way of a branch on it is real."""
+    return tensor.carried.isdisjoint(vm.stack)
 
 
 @model("torch.Tensor", "item numpy data_ptr __array__ untyped_storage storage")
 def _read(vm: Machine, call: Call) -> Value:
     route: Route = "item" if call.member == "item" else "numpy" if call.member in ("numpy", "__array__") else "pointer"
-    if route == "item" and (numbers := _known_numbers(vm, call.at(0))):
-        return numbers[0]
-    return vm.join(escape(vm, each, route, f".{call.member}()") for each in tensors_in(call.at(0)))
+    result = vm.join(escape(vm, each, route, f".{call.member}()") for each in tensors_in(call.at(0)))
+    number = number_of(call.at(0)) if route == "item" and not _is_traced(vm) else None
+    return result if number is None else Const(number)
 
 
-def _known_numbers(vm: Machine, value: Value) -> list[Value]:
-    is_known = isinstance(value, Tensor) and not value.overwrites and not vm.stack
-    return [Const(number) for number in value.numbers or ()] if isinstance(value, Tensor) and is_known else []
+def _is_traced(vm: Machine) -> bool:
+    return any(layer.mode in RECORDING_MODES for layer in vm.stack)
 
 
 @model("torch.Tensor", "tolist")
@@ -81,8 +87,8 @@ def _to_list(vm: Machine, call: Call) -> Value:
             )
         return value
 
-    if (numbers := _known_numbers(vm, whole := call.at(0))) and isinstance(whole, Tensor) and whole.shape:
-        return vm.seq("list", numbers)
+    if isinstance(whole := call.at(0), Tensor) and whole.shape and not vm.stack and (numbers := numbers_of(whole)):
+        return vm.seq("list", map(Const, numbers))
     return vm.join(map(nested, tensors_in(call.at(0))))
 
 

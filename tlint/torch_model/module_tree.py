@@ -79,6 +79,12 @@ def unknown_mode() -> Plain:
     return Plain("bool", hint="training")
 
 
+def forget_values(module: Instance) -> None:
+    for _, value in members(module):
+        if isinstance(value, Tensor):
+            value.numbers = None
+
+
 def forget_modes(vm: Machine, root: Instance) -> None:
     """Make unknown what would be a fault only if nobody has changed it: training mode, and cold lazy layers."""
     for _, module in walk(root):
@@ -86,6 +92,7 @@ def forget_modes(vm: Machine, root: Instance) -> None:
             vm.heap.write(module.attributes, "training", unknown_mode())
         if as_flag(module.attributes.get(COLD)):
             vm.heap.write(module.attributes, COLD, Plain("bool"))
+        forget_values(module)
         for _, value in members(module):
             if isinstance(value, Tensor) and as_flag(value.state.get("cold")):
                 vm.heap.write(value.state, "cold", Plain("bool"))

@@ -209,6 +209,7 @@ def _state_dict(vm: Machine, call: Call) -> Value:
 def _load_state_dict(vm: Machine, call: Call) -> Value:
     for _, module in module_tree.walk(self_of(vm, call)):
         lazy.warm(vm, module)
+        module_tree.forget_values(module)
     return Unknown("the keys that did not match")
 
 

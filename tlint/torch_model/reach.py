@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from tlint.values.flow import Leaf, Link, Node, Passage, Sighting, upstream
 from tlint.values.tensors import AUTOGRAD, GRADIENT_MODES
-from tlint.vocabulary.events import DataWrite, Event, Leak, Write
+from tlint.vocabulary.events import DataRead, DataWrite, Event, Leak, Write
 from tlint.vocabulary.transforms import Layer, Mode
 
 if TYPE_CHECKING:
@@ -83,13 +83,18 @@ def backward_ran(
         leaf.has_gradient = leaf.has_gradient or inputs is None
     for node in list(upstream(outputs, _DIFFERENTIABLE, past_leaves=inputs is not None)):
         sighting = node.sighting
-        if not sighting or AUTOGRAD not in sighting.concerns or sighting.cancels or node.consumed:
+        if not sighting or AUTOGRAD not in sighting.concerns or sighting.cancels:
+            continue
+        if node.consumed:
+            # `.data` that serves step after step is a snapshot, such as the old policy's or an anchor's.
+            sighting.withdrawn = sighting.withdrawn or isinstance(sighting.event, DataRead)
             continue
         behind = [each for each in upstream(node.parents, _LIVE) if not each.consumed or each.leaf]
         hidden = _leaves_behind(node)
-        if node.passage is Passage.OPEN or (set(behind) & set(inputs) if inputs is not None else hidden & reached):
+        is_wanted = set(behind) & set(inputs) if inputs is not None else hidden & reached
+        if node.passage is Passage.OPEN or (is_wanted and node.op != "installed"):
             judge_cut(vm, sighting, link)
-        elif inputs is None:
+        elif inputs is None and not is_wanted:
             for leaf in hidden:
                 leaf.hidden_by.append((sighting, link))
     for node in live if frees else ():
@@ -118,5 +123,5 @@ def judge_cut(vm: Machine, sighting: Sighting, backward: Link) -> None:
 
 def gradient_used(vm: Machine, leaf: Leaf | None) -> None:
     """The leaf's gradient is read, or an optimizer steps by it, so a cut that hid the leaf was not meant."""
-    while leaf and leaf.hidden_by:
+    while leaf and leaf.hidden_by and not leaf.has_gradient:
         judge_cut(vm, *leaf.hidden_by.pop())

@@ -45,6 +45,8 @@ def read(vm: Machine, tensor: Tensor, name: str) -> Value | None:
         return found
     if tensor.attributes and name in tensor.attributes:
         return tensor.attributes[name]
+    if tensor.alias and name == "clone" and tensor.alias.original.role and not vm.stack:
+        tensor.alias.read.cancels = True  # A snapshot of a parameter.
     if tensor.alias and name in _METADATA and tensor.alias.statement is vm.statement:
         _only_metadata_used(vm, tensor.alias)
     match name:

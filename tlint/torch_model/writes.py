@@ -115,7 +115,7 @@ def write_data(
     if in_place:
         target.overwrites.append(Overwrite(sighting, vm.tick(), vm.ways, bool(part and part.is_part)))
     else:
-        target.shape = None
+        target.shape = target.numbers = None
     is_computed = AUTOGRAD in target.carried and not target.leaf
     if vm.stack or is_computed or _is_mid_forward(vm, target, sighting):
         own = [node] if (node := target.node) and not shifts else []
@@ -123,6 +123,11 @@ def write_data(
         written = Node(tuple(inputs.nodes), Passage.CUT, sighting=sighting)
         node = Node((written, loses_only_history)) if loses_only_history else written
         _record(vm, target, replace(inputs, carried=without_gradients(inputs.carried)), node)
+    elif AUTOGRAD in concerned(vm, inputs.carried) and not vm.initialising:
+        # Weights that another network generates. It is a fault only if that network then never gets a gradient.
+        sighting.event = replace(event, mid_forward=True)
+        installed = Node(tuple(inputs.nodes), Passage.CUT, "installed", sighting)
+        vm.heap.write(target.state, "written", Written(frozenset(), installed, True))
 
 
 def _is_mid_forward(vm: Machine, target: Tensor, sighting: Sighting) -> bool:

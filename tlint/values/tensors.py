@@ -80,7 +80,7 @@ class Tensor(Value):
     #: A view of some of the memory, or of all of it in another order.
     is_part: bool = False
     is_sibling_view: bool = False
-    #: The numbers of a schedule such as `linspace(0, rate, depth)`, or of one of its items, before any write.
+    #: The values of a small constant, before any write.
     numbers: tuple[float, ...] | None = None
     alias: DataAlias | None = None
     presumed: Presumption | None = None

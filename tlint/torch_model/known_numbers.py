@@ -1,0 +1,29 @@
+"""The values of small constant tensors: a flag kept in a buffer, or a schedule of rates. They decide branches."""
+
+from __future__ import annotations
+
+import operator
+
+from tlint.values.kinds import Const, Seq, Value
+from tlint.values.tensors import Tensor
+
+_FOLDED = ("eq", "ne", "lt", "le", "gt", "ge")
+
+
+def numbers_of(value: Value | None) -> tuple[float, ...] | None:
+    """Return the numbers in a constant, in a list of them, or in a tensor that nothing has written to."""
+    if isinstance(value, Tensor):
+        return None if value.overwrites else value.numbers
+    parts = value.items.all if isinstance(value, Seq) and not value.items.rest else (value,)
+    found = tuple(each.value for each in parts if isinstance(each, Const) and isinstance(each.value, int | float))
+    return found if found and len(found) == len(parts) else None
+
+
+def number_of(value: Value | None) -> float | None:
+    numbers = numbers_of(value)
+    return numbers[0] if numbers and len(numbers) == 1 else None
+
+
+def compared(op: str, left: Value, right: Value) -> tuple[float, ...] | None:
+    first, second = number_of(left), number_of(right)
+    return None if op not in _FOLDED or first is None or second is None else (getattr(operator, op)(first, second),)
