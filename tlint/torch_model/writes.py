@@ -126,7 +126,7 @@ def write_data(
     elif AUTOGRAD in concerned(vm, inputs.carried) and not vm.initialising:
         # Weights that another network generates. It is a fault only if that network then never gets a gradient.
         sighting.event = replace(event, mid_forward=True)
-        installed = Node(tuple(inputs.nodes), Passage.CUT, "installed", sighting)
+        installed = Node(tuple(inputs.nodes), Passage.STOP, "installed", sighting)
         vm.heap.write(target.state, "written", Written(frozenset(), installed, True))
 
 
