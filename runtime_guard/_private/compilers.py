@@ -81,6 +81,10 @@ def is_graph_break(error: BaseException) -> bool:
     return any(kind.__name__ in _GRAPH_BREAKS for kind in type(error).__mro__)
 
 
+def is_dynamos(error: BaseException) -> bool:
+    return type(error).__module__.startswith("torch._dynamo")
+
+
 def traced_frames(error: BaseException) -> list[FrameSummary]:
     """Return the frames that Dynamo was tracing when it raised, outermost first."""
     return list(getattr(error, "real_stack", None) or ())

@@ -54,6 +54,14 @@ DUAL_LEVEL = _forward_ad.dual_level
 #: Applies a custom Function inside a transform.
 CUSTOM_FUNCTION_CALL = (importlib.import_module("torch.autograd.function"), "custom_function_call")
 
+#: The functions that hold a level open. Under `torch.compile`, only a traceback shows them.
+LEVEL_HOLDERS = {
+    "_flat_vmap": (Mode.VMAP, "vmap"),
+    "grad_and_value_impl": (Mode.REVERSE, "grad"),
+    "_vjp_with_argnums": (Mode.REVERSE, "vjp"),
+    "_jvp_with_argnums": (Mode.FORWARD, "jvp"),
+}
+
 _PUBLIC = ("vmap", "grad", "grad_and_value", "vjp", "jacrev", "jvp", "jacfwd", "linearize", "functionalize")
 _ARGUMENT_NAMES = ("flat_args", "primals", "args", "kwargs", "flat_primals")
 _RESULT_NAMES = ("batched_outputs", "output", "primals_out", "result_duals", "func_outputs")

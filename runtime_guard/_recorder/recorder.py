@@ -22,7 +22,7 @@ from .._watch import failures, syntax
 from .._watch.calls import AUTOGRAD, THREAD, Call
 from .._watch.court import Listener, note_plain_run
 from .._watch.hooks import listening
-from .._watch.places import BLAMABLE, ROLES, Spot, Trail, entries, raised_at, shown
+from .._watch.places import BLAMABLE, ROLES, Spot, Trail
 from .._watch.suspects import absolute, current_test, details_of, summary_of
 from . import write
 from .lines import Lines
@@ -70,11 +70,8 @@ class Recorder(Listener):
         self._write(Run((AUTOGRAD.name,) if differentiated else (), (), (), tuple(sorted(lines)), "returned"))
 
     def finish(self) -> None:
-        error = getattr(sys, "last_value", None)
-        failures.uncaught(error)
+        failures.uncaught(getattr(sys, "last_value", None))
         note_plain_run(differentiated=False)
-        if error is not None:  # Compiled code may fail after Dynamo has returned.
-            self._write(Run((), (), (), (), "failed", _lines(shown(map(raised_at, entries(error.__traceback__))))))
         if (lines := self._measured.finish()) is not None:
             self.ran_plainly({(*line, "") for line in lines}, differentiated=False)
             self._write(Notice("covered"))

@@ -14,10 +14,10 @@ from tlint.confirm.records import Evidence
 from tlint.torch_facts.tables import stock_layer
 from tlint.vocabulary import events
 from tlint.vocabulary.events import Event
-from tlint.vocabulary.transforms import Mode, Stack
+from tlint.vocabulary.transforms import Layer, Mode, Stack
 
 from .._errors import GuardError
-from .._private import compilers
+from .._private import compilers, functorch
 from . import data_access, describe, messages, syntax
 from .calls import AUTOGRAD, THREAD, Call, stack_of, tensors_in, trail_from
 from .court import convict
@@ -60,7 +60,7 @@ def uncaught(error: BaseException | None) -> None:
 
 def explain(call: Call, calls: list[Call], error: BaseException) -> Suspect | None:
     """Return the suspect that accounts for the exception that ends a call."""
-    stack = stack_of(calls)
+    stack = (*stack_of(calls), *(_layers_in(error) if call.layer.mode is Mode.COMPILE else ()))
     for cause in _chain(error):
         steps = list(entries(cause.__traceback__))
         trail = trail_to(cause, call)
@@ -128,6 +128,12 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
         yield error
         is_torchs = type(error).__module__.startswith("torch")
         error = error.__cause__ or (error.__context__ if is_torchs else None)
+
+
+def _layers_in(error: BaseException) -> list[Layer]:
+    traced = [frame.name for frame in compilers.traced_frames(error)]
+    names = traced or [raised_at(step).function for step in entries(error.__traceback__)]
+    return [Layer(*functorch.LEVEL_HOLDERS[name]) for name in names if name in functorch.LEVEL_HOLDERS]
 
 
 def _is_programs_own(last: TracebackType) -> bool:

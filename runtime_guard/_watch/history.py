@@ -64,7 +64,7 @@ def nodes_from(roots: list[Tensor]) -> Iterator[tuple[Node, Label | None]]:
 def leaves_of(tensors: list[Tensor]) -> set[int]:
     plain = [unwrap(tensor) for tensor in tensors]
     behind = (node.variable for node, _ in nodes_from(plain) if type(node).__name__ == "AccumulateGrad")
-    return {id(leaf) for leaf in (*behind, *plain)}
+    return {id(leaf) for leaf in (*behind, *plain) if leaf.is_leaf}
 
 
 def are_spent(tensors: list[Tensor]) -> bool:

@@ -109,6 +109,8 @@ _READINGS: tuple[_Reading, ...] = (
     (r"\bitem\b|_local_scalar_dense", _escape("item", ".item()")),
     (r"data-dependent|specialized integer|__index__|\bindex\b", _escape("index", "an index")),
     (r"in-?place arithmetic", partial(_write, captured=False)),
+    # Dynamo lists the arguments: a plain target, then a batch.
+    (r"(method \w+_|function (setitem|i\w+)>)\(\*\(FakeTensor.*BatchedTensor", partial(_write, captured=False)),
     (r"mutate a captured|mutating a non-functional", partial(_write, captured=True)),
     (RANDOM.pattern, lambda _: partial(events.RandomDraw, op="this operation", library="torch")),
 )

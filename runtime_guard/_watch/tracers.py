@@ -23,6 +23,7 @@ from .mode import WATCHER
 @contextlib.contextmanager
 def standing_aside() -> Iterator[None]:
     """Leave a compiled call exactly as it is unguarded: Dynamo would trace the mode, and cannot always do so."""
+    handling = sys.exc_info()[1]
     fast_paths.stop_hiding()
     try:
         with function_modes.switched(WATCHER, on=False):
@@ -30,6 +31,14 @@ def standing_aside() -> Iterator[None]:
     finally:
         if COURT.listeners:
             fast_paths.hide(WATCHER)
+    error = sys.exc_info()[1]
+    if isinstance(error, Exception) and error is not handling and not compilers.is_dynamos(error):
+        # The graph raised, or the Python between two graphs did.
+        frame = sys._getframe()
+        call = Call(Layer(Mode.COMPILE, "compile"), frame, trail_from(frame), None)
+        with inspecting():
+            lifetime.begin(call, ())
+            lifetime.end(call, None, error)
 
 
 def compile_frame(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

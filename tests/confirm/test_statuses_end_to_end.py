@@ -83,6 +83,10 @@ def attempt(function):
     ThreadPoolExecutor().submit(function).exception()
 
 
+def run_branch():
+    vmap(branch)(torch.ones(2))
+
+
 unused = vmap(torch.cos)
 x = torch.ones(2)
 print("the program's own output", getattr(sys, "customised", None))
@@ -93,7 +97,7 @@ vmap(both_ways)(x if not IS_SET else torch.ones(3, 2))
 both_ways(x)
 grad(on_device)(x[0])
 traced(x)
-attempt(lambda: vmap(branch)(x))
+attempt(run_branch)
 attempt(lambda: untraceable(x))
 if IS_SET:
     vmap(never)(x)

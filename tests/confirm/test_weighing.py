@@ -88,13 +88,23 @@ def test_a_claim_about_a_gpu_is_refuted_only_on_one():
     assert statuses([claim(needs_gpu=True)], [run(device="cuda")]) == ["refuted"]
 
 
-def test_dynamos_failure_on_the_line_confirms_and_a_later_failure_refutes_nothing():
-    fragile = claim(effect=Effect.FRAGILE, transforms=("compile",))
-    failure = run("failed", transforms=("compile",), raised=((PATH, 5),))
-    (finding,) = weigh([fragile], Heard.of([failure]), lambda *_: None)
-    assert (finding.status, finding.effect) == ("confirmed", Effect.ERROR)
-    later = Run((), (), (), (), "failed", ((PATH, 9),))
-    assert statuses([fragile], [run(transforms=("compile",)), later]) == ["not-reached"]
+@pytest.mark.parametrize(
+    ("transform", "error", "status"),
+    [
+        ("compile", "Unsupported: Data-dependent branching", "confirmed"),
+        ("compile", "ZeroDivisionError: division by zero", "not-reached"),
+        ("vmap", "RuntimeError: vmap: We do not support this", "confirmed"),
+        ("vmap", "RuntimeError: size mismatch", "not-reached"),
+    ],
+)
+def test_only_the_transforms_own_refusal_on_the_line_confirms(transform, error, status):
+    failure = run("failed", transforms=(transform,), raised=((PATH, 5),), details=(("error", error),))
+    assert statuses([claim(effect=Effect.ERROR, transforms=(transform,))], [failure]) == [status]
+
+
+def test_compiled_code_that_returns_refutes_no_wrong_gradient():
+    claims = [claim(effect=effect, transforms=("compile", "grad")) for effect in (Effect.ERROR, Effect.WRONG)]
+    assert statuses(claims, [run(transforms=("compile",))]) == ["refuted", "not-reached"]
 
 
 def test_records_survive_their_file_and_a_torn_last_line(tmp_path):

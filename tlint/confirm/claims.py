@@ -59,6 +59,8 @@ def is_under(claim: Finding, run: Run, sources: Sources) -> bool:
     wanted = names_of(claim.transforms) - {PLAIN}
     if not wanted:
         return run.transforms == (PLAIN,)
+    if "compile" in wanted:
+        wanted = {"compile"}  # The guard does not see the transforms inside it.
     if not wanted <= names_of(run.transforms):
         return False
     way = [step for step in claim.trace if (step.path, step.line) not in lines_of(claim)]

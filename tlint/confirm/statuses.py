@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -14,6 +15,11 @@ from tlint.vocabulary.findings import Effect, Finding, Step
 AskFlow = Callable[[str, int], bool | None]
 
 _TRACERS = {"compile", "export"}
+_TRANSFORM_REFUSES = r"vmap|functorch|[Bb]atching rule|forward AD|INTERNAL ASSERT"
+_TRACER_REFUSES = (
+    rf"^(Unsupported|UserError|Guard|Torch|Internal|Backend|Uncaptured|Data|Dynamic|Fake|Pending|Constraint)"
+    rf"|[Ff]ake ?[Tt]ensor|[Uu]ninitialized|[Ss]ym(Int|bolic)|subclass|{_TRANSFORM_REFUSES}"
+)
 _NOT_A_GPU = ("", "cpu", "meta")
 
 
@@ -99,18 +105,23 @@ def _unseen(claim: Finding, testimony: Testimony) -> Finding:
     lines = claims.lines_of(claim)
     runs = [run for run in testimony.runs if claims.is_under(claim, run, testimony.sources)]
     for run in runs:
-        broke_here = run.raised[:1] and run.raised[0] in lines
-        if broke_here and _TRACERS & set(run.transforms) and claim.effect is not Effect.WRONG:
+        if run.raised and run.raised[0] in lines and _is_refusal(run) and claim.effect is not Effect.WRONG:
             effect = Effect.ERROR if claim.effect is Effect.FRAGILE else claim.effect
             details = (*run.details, ("stack", " > ".join(run.transforms)))
             return replace(claim, status="confirmed", effect=effect, details=tuple(pair for pair in details if pair[1]))
     devices = {device for run in runs if _clears(run, claim) for device in _devices(run, claim)}
-    has_failed = any(run.end == "failed" for run in runs) or _compiled_code_failed(claim, runs, testimony)
+    has_failed = any(run.end == "failed" for run in runs)
     on_gpu = bool(devices.difference(_NOT_A_GPU))
     if devices and not has_failed and (on_gpu or not claim.needs_gpu):
         shown = ", ".join(sorted(filter(None, devices)))
         return replace(claim, status="refuted", details=(("device", shown),) if shown else ())
     return replace(claim, status="not-reached", details=(("reason", _reason(claim, runs, testimony)),))
+
+
+def _is_refusal(run: Run) -> bool:
+    """Tell whether it was the transform that raised, and not an error that the line would have anyway."""
+    error = dict(run.details).get("error", "")
+    return bool(re.search(_TRACER_REFUSES if _TRACERS & set(run.transforms) else _TRANSFORM_REFUSES, error))
 
 
 def _devices(run: Run, claim: Finding) -> set[str]:
@@ -122,13 +133,10 @@ def _devices(run: Run, claim: Finding) -> set[str]:
 
 def _clears(run: Run, claim: Finding) -> bool:
     """A call that failed further on still shows that an earlier line does not raise."""
+    if claim.effect is Effect.WRONG and "compile" in run.transforms:
+        return False  # That it returned says nothing of what it returned.
     passed_it = claim.effect is Effect.ERROR and claims.lines_of(claim).isdisjoint(run.raised)
     return run.end == "returned" or (run.end == "explained" and passed_it and not _TRACERS & set(run.transforms))
-
-
-def _compiled_code_failed(claim: Finding, runs: list[Run], testimony: Testimony) -> bool:
-    raised = {line for run in testimony.runs if not run.transforms for line in run.raised}
-    return "compile" in claim.transforms and any(not raised.isdisjoint(run.sites) for run in runs)
 
 
 def _reason(claim: Finding, runs: list[Run], testimony: Testimony) -> str:
@@ -136,6 +144,8 @@ def _reason(claim: Finding, runs: list[Run], testimony: Testimony) -> str:
     transform = " > ".join(claim.transforms)
     if claim.needs_gpu:
         return "it needs a GPU: the fault does not show on the CPU"
+    if any(run.end == "returned" and _devices(run, claim) for run in runs) and "compile" in claim.transforms:
+        return "the line ran only in compiled code, where the guard sees no tensors"
     if any(run.end != "began" and (_devices(run, claim) or not lines.isdisjoint(run.raised)) for run in runs):
         return f"the line ran inside `{transform}`, but the call failed for another reason"
     if any(_devices(run, claim) for run in testimony.runs):

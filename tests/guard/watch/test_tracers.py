@@ -10,7 +10,7 @@ from torch.func import grad, hessian, jvp, vmap
 
 from runtime_guard import GuardError, guard
 from runtime_guard._private import TORCH_VERSION
-from tests.guard.watch.marks import expect, needs_compile
+from tests.guard.watch.marks import check, expect, needs_compile
 
 
 def compiled(function, **options):
@@ -28,6 +28,20 @@ def test_a_branch_that_breaks_a_full_graph():
 
     compiled(function)(torch.ones(2))
     compiled(function, fullgraph=True)(torch.ones(2))
+
+
+@needs_compile
+@pytest.mark.parametrize("fullgraph", [True, False])
+def test_a_transform_that_fails_inside_compiled_code(fullgraph):
+    def program():
+        def function(x):
+            if not fullgraph:
+                torch._dynamo.graph_break()
+            return torch.zeros(2).add_(x)  # hazard: inplace
+
+        compiled(lambda x: vmap(function)(x), fullgraph=fullgraph)(torch.ones(3, 2))
+
+    assert check(program, "error")[0]["transforms"] == ["compile", "vmap"]
 
 
 @needs_compile
