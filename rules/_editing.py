@@ -113,6 +113,8 @@ def in_place_of(code: Code, text: str) -> str:
 
 def unwrapped(call: Code, inner: Code) -> str:
     """Return the text of `inner`, to stand in place of the call around it."""
+    if call.parenthesized:
+        return inner.text
     is_simple = inner.kind in ("binary", "unary") and "\n" not in inner.text
     return in_place_of(call, inner.text) if is_simple else tight(inner)
 

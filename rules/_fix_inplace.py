@@ -14,6 +14,7 @@ from ._out_of_place import drop_keyword, is_private, is_unseen, may_promote, out
 from ._stack import carrying, layers, outgrowing, under
 
 _FACTORIES = ("zeros", "ones", "empty", "full")
+_OVERWRITES = ("zero_", "fill_", "fill_diagonal_", "copy_")
 
 
 def fix(write: Write, scene: Scene) -> Fix | None:
@@ -120,21 +121,29 @@ def _masked_source(value: Code, mask: Code) -> Code | None:
 
 
 def _copy_first(scene: Scene) -> Fix | None:
-    """Let `y[i] = v` write to a copy, which nothing has saved and which is no input."""
-    code = scene.code
-    if code.kind not in ("assignment", "augmented") or code.name not in ("", "+=", "-=") or len(code.children) != 2:
+    """Let `y[i] = v` or `y.fill_(v)` write to a copy, which nothing has saved and which is no input."""
+    call = Call.of(scene.code)
+    code = scene.code.parent if call else scene.code
+    if call and call.member in _OVERWRITES and code and code.kind == "statement":
+        target, values = call.receiver, call.arguments
+    elif code and _assigns_item(code):
+        target, values = code.children[0].children[0], code.children[1:]
+    else:
         return None
-    item, value = code.children
-    target = item.children[0] if item.kind == "subscript" else item
-    if target is item or target.kind != "name" or not is_unseen(scene, target):
+    if not target or target.kind != "name" or not is_unseen(scene, target):
         return None
-    if not all(_is_only_added(each, code) for each in mentions(value, target.name)):
+    if not all(_is_only_added(each, code) for value in values for each in mentions(value, target.name)):
         return None  # The statement itself may save the copy.
     indentation, copy = _indentation(code), f"{target.name} = {target.name}.clone()"
     if indentation is None or (code.parent and f"{copy}\n{indentation}{code.text}" in code.parent.text):
         return None
     start = replace(code, text="", span=replace(code.span, end_line=code.span.line, end_column=code.span.column))
     return replacing(scene, "write to a `.clone()`", start, f"{copy}\n{indentation}", safe=is_private(scene))
+
+
+def _assigns_item(code: Code) -> bool:
+    is_linear = code.kind == "assignment" or code.name in ("+=", "-=")
+    return is_linear and len(code.children) == 2 and code.children[0].kind == "subscript"
 
 
 def _is_only_added(code: Code, statement: Code) -> bool:
