@@ -148,7 +148,7 @@ def _same_dtype(code: Code) -> Code:
     call = Call.of(code)
     parts = [*filter(None, [call.receiver]), *call.arguments] if call else code.children
     tensors = [part for part in parts if part.held.kind != "number"]
-    is_elementwise = code.kind in ("binary", "unary", "subscript") or (call and len(parts) == 1)
+    is_elementwise = code.kind in ("binary", "unary", "subscript") or (call and len(parts) == 1 and may_repeat(code))
     if is_elementwise and len(tensors) == 1 and not (call and call.member in ("float", "double", "half", "bfloat16")):
         held = tensors[0].held
         if held.kind == "tensor" and not held.presumed and held.dtype == code.held.dtype == "float":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from tlint.vocabulary.findings import Finding, Span, Step
 
@@ -59,5 +60,7 @@ def _distinct(findings: Sequence[Finding]) -> list[Finding]:
     """Keep one finding for each place and rule: of the worst effect, the one that torch would meet first."""
     worst: dict[tuple[Span, str], Finding] = {}
     for finding in sorted(findings, key=lambda each: -each.effect.severity):
-        worst.setdefault((finding.span, finding.code), finding)
+        kept = worst.setdefault((finding.span, finding.code), finding)
+        if kept.fix != finding.fix and (finding.fix is None or finding.effect is kept.effect):
+            worst[finding.span, finding.code] = replace(kept, fix=None)  # It may break the other entry point.
     return [worst[key] for key in sorted(worst)]

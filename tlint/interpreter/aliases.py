@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from tlint.values.flow import Overwrite
+from tlint.values.flow import Overwrite, PossibleAlias
 from tlint.values.heap import Store
 from tlint.values.kinds import (
     Builtin,
@@ -34,14 +34,14 @@ class Holders:
 
 
 def holders_of(memory: list[Overwrite], roots: Iterable[Frame | Value]) -> Holders:
-    holders = Holders()
+    holders, shared = Holders(), _possible(memory)
     pending = list(roots)
     seen = set(pending)
     while pending:
         owner = pending.pop()
         for name, value in _contents(owner):
             for part in [value] if isinstance(value, Frame) else options(value):
-                if isinstance(part, Tensor) and part.overwrites is memory:
+                if isinstance(part, Tensor) and not shared.isdisjoint(_possible(part.overwrites)):
                     if name and isinstance(value, Value):
                         holders.slots.append((owner if isinstance(owner, Frame) else None, name, value))
                     else:
@@ -50,6 +50,18 @@ def holders_of(memory: list[Overwrite], roots: Iterable[Frame | Value]) -> Holde
                     seen.add(part)
                     pending.append(part)
     return holders
+
+
+def _possible(memory: list[Overwrite]) -> set[int]:
+    """Return the identities of the memories that it may be."""
+    found: set[int] = set()
+    pending = [memory]
+    while pending:
+        each = pending.pop()
+        if id(each) not in found:
+            found.add(id(each))
+            pending += each.memories if isinstance(each, PossibleAlias) else ()
+    return found
 
 
 def _contents(owner: Frame | Value) -> Iterator[tuple[str, Frame | Value]]:

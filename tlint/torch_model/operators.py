@@ -10,7 +10,7 @@ from tlint.python_model.records import modelled_instance
 from tlint.python_model.registry import Model, family, model
 from tlint.torch_facts.rows import RESULT, Operator
 from tlint.torch_facts.tables import operator
-from tlint.values.flow import Node, Passage
+from tlint.values.flow import Node, Passage, PossibleAlias
 from tlint.values.kinds import (
     Call,
     Const,
@@ -140,6 +140,8 @@ def _result(vm: Machine, row: Operator, call: Call, inputs: Inputs, op: str) -> 
         inputs = replace(inputs, nodes=[node for node in inputs.nodes if node.op == "draw"])
     dtype = _dtype(row, call, inputs)
     result = derive(vm, inputs, _node_name(row, shape), shape, dtype, is_flat="flat" in row.flags)
+    if row.view == "maybe" and isinstance(subject, Tensor):
+        result.overwrites = PossibleAlias(subject.overwrites)
     if row.name in _SHIFT_INVARIANT and inputs.nodes:
         _excuse_shift(inputs.nodes[0])
     if result.own_node and result.own_node.passage is Passage.OPEN:

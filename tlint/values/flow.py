@@ -55,6 +55,15 @@ class Overwrite:
     is_partial: bool = False
 
 
+class PossibleAlias(list[Overwrite]):
+    """The writes to a tensor that may share one of some memories. Fixes allow for that, and findings do not."""
+
+    __slots__ = ("memories",)
+
+    def __init__(self, *memories: list[Overwrite]) -> None:
+        self.memories = memories
+
+
 @dataclass(slots=True, eq=False)
 class Saved:
     """Memory that an operation keeps for the backward pass of `layers`."""

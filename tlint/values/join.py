@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from .flow import merge
+from .flow import PossibleAlias, merge
 from .heap import Heap
 from .kinds import (
     ITEMS,
@@ -123,7 +123,7 @@ def _join_tensors(heap: Heap, left: Tensor, right: Tensor) -> Tensor:
     shares = left.state is right.state
     return Tensor(
         left.state if shares else heap.new_store(max(left.state.stack, right.state.stack, key=len)),
-        left.overwrites if left.overwrites is right.overwrites else [],
+        left.overwrites if left.overwrites is right.overwrites else PossibleAlias(left.overwrites, right.overwrites),
         left.carried | right.carried,
         merge(left.node, right.node),
         join_shapes(left.shape, right.shape),
