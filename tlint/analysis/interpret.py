@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -23,7 +24,7 @@ from .fixes import find_fixes, with_fixes
 from .reporting import findings_of
 from .request import Request
 from .results import Need, Result
-from .scan import transform_lines
+from .scan import runs_code, transform_lines
 from .starts import Start
 
 #: The statements and calls that one run may take: in all, behind undecided branches outside transforms, and behind
@@ -110,9 +111,17 @@ def _steps(vm: Machine, notes: dict[Place, str]) -> list[Step]:
     return [Step(at.path, at.span.line, note) for at, note in notes.items() if vm.is_own(at)]
 
 
+def _is_library_module(finder: Finder, start: Start) -> bool:
+    """Say whether a file's own code runs because it is imported, and not as a script."""
+    in_package = finder.import_root(start.path) != os.path.dirname(start.path)
+    return in_package and not runs_code(finder.source(start.path).text, in_package=True)
+
+
 def machine_for(program: Program, request: Request, start: Start) -> Machine:
-    steps, outside, inside = _FUNCTION_STEPS if start.name and not start.assumed else _SCRIPT_STEPS
-    vm = Machine(Finder(program, start.path), request.conditions, Effort(steps, inside), Guesses(outside))
+    finder = Finder(program, start.path)
+    is_guesswork = not start.assumed and (start.name or _is_library_module(finder, start))
+    steps, outside, inside = _FUNCTION_STEPS if is_guesswork else _SCRIPT_STEPS
+    vm = Machine(finder, request.conditions, Effort(steps, inside), Guesses(outside))
 
     def declared_wrapper(module: str, name: str) -> tuple[str, ...]:
         fitting = (
@@ -141,7 +150,7 @@ def run_start(vm: Machine, start: Start) -> None:
     if start.name:
         _attempt(vm, start.path, lambda: _run_function(vm, module, start))
     elif namespace := open_module(vm, module):
-        vm.is_script, vm.eager_lines = True, _EAGER_LINES
+        vm.is_script, vm.eager_lines = True, 0 if _is_library_module(vm.finder, start) else _EAGER_LINES
         namespace.frame.variables["__name__"] = Const("__main__")
         _attempt(vm, start.path, namespace.run_in_order)
 

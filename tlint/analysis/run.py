@@ -24,6 +24,8 @@ from .syntax_check import SyntaxCheck
 _HIGHEST_CALLER = 3
 #: How much that search may cost in all, in steps. Only a project of many thousand lines uses it up.
 _CLIMBING_COST = 12_000
+#: The callers of a backward pass or a lenient `compile` seldom add a finding, so they are given less of it.
+_CONTEXT_PENALTY = 3
 
 
 def analyze(request: Request) -> Outcome:
@@ -100,7 +102,7 @@ class _Analysis:
                     heapq.heappush(queue, (need, height + 1, True, caller))
             elif is_to_run and start not in self.results and not (start.name and start.place in reached):
                 result = self._interpret(start)
-                budget -= result.cost
+                budget -= result.cost * (1 if need == Need.TRANSFORMED else _CONTEXT_PENALTY)
                 if start.name and (result.sites or result.presumed_sites):
                     heapq.heappush(queue, (result.need, height, False, start))
 

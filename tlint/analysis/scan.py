@@ -3,102 +3,94 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
-from tlint.sources.limits import STRING_OR_COMMENT
+from tlint.syntax.skeleton import without_strings
 
-_DISTINCTIVE = "vmap|jacrev|jacfwd|grad_and_value|functionalize"
+_DISTINCTIVE = ("vmap", "jacrev", "jacfwd", "grad_and_value", "functionalize", "dual_level")
 #: These count only when they come from torch.
-_COMMON = "grad|vjp|jvp|hessian|linearize|jacobian|hvp|vhp|gradcheck|backward|compile|export|trace|trace_module"
-_NEEDLES = (
-    *("vmap", "jacrev", "jacfwd", "grad(", "hessian(", "vjp(", "jvp(", ".backward(", "compile"),
-    *(
-        "torch.func",
-        "functorch",
-        "autograd",
-        "torch.export",
-        "torch.jit",
-        "from torch import",
-        "import torch as",
-    ),
+_COMMON = (
+    *("grad", "vjp", "jvp", "hessian", "linearize", "jacobian", "hvp", "vhp", "gradcheck", "backward"),
+    *("compile", "export", "trace", "trace_module"),
 )
+#: Every line of interest holds one of these. Plain searches for them are many times faster than a pattern.
+_STEMS = (
+    *("vmap", "jac", "grad", "functionalize", "dual_level", "vjp", "jvp", "hessian", "linearize", "hvp", "vhp"),
+    *("backward", "compile", "export", "trace", "getattr(torch", "getattr(func"),
+)
+_NAMESPACES = ("torch", "func", "functorch", "autograd", "functional", "jit", "export")
+_NOT_TORCH = ("jax", "numpy", "scipy", "autograd", "sympy", "re", "regex", "typing")
+_METHODS = r"\.backward\(|(?<!\bre)(?<!regex)\.compile\(|getattr\((?:torch\.)?(?:func|jit|export|functorch)\b"
 _FROM_IMPORT = re.compile(r"from[ \t]+([\w.]+)[ \t]+import[ \t]*(\([^)]*\)|[^\n\\#]*(?:\\\n[^\n\\#]*)*)")
 _IMPORT = re.compile(r"import(?<![\w.] import)[ \t]+([\w., \t]*)")
 _ALIAS = re.compile(r"([\w.]+|\*)(?:\s+as\s+(\w+))?")
-_NAMESPACES = ("torch", "func", "functorch", "autograd", "functional", "jit", "export")
-_NOT_TORCH = ("jax", "numpy", "scipy", "autograd", "sympy", "re", "typing")
+_WORD = re.compile(r"\w+")
 _STATEMENT_WITH_CALL = re.compile(r"^(?!def |class |async |import |from |@|__)\w[^\n(]*\(|^if __name__", re.MULTILINE)
 
 
-def code_of(text: str) -> str:
-    """Return the text without its strings and comments, on the same lines."""
-
-    def blank(match: re.Match[str]) -> str:
-        return "\n" * match[0].count("\n") if text[match.start() - 1] != "f" else match[0]
-
-    return STRING_OR_COMMENT.sub(blank, text)
-
-
-def lines_matching(pattern: re.Pattern[str], code: str) -> list[int]:
+def lines_naming(text: str, stems: Iterable[str], pattern: re.Pattern[str]) -> list[int]:
+    """Return the lines whose code, strings aside, holds one of the stems and fits the pattern."""
+    found = sorted(
+        {start for stem in stems for start, end in _lines_holding(text, stem) if pattern.search(text, start, end)}
+    )
+    if not found:
+        return []
+    code = without_strings(text).split("\n")
     lines, line, position = [], 1, 0
-    for match in pattern.finditer(code):
-        line += code.count("\n", position, match.start())
-        position = match.start()
+    for start in found:
+        line, position = line + text.count("\n", position, start), start
         lines.append(line)
-    return lines
+    return [line for line in lines if pattern.search(code[line - 1])]
+
+
+def _lines_holding(text: str, stem: str) -> Iterator[tuple[int, int]]:
+    position = text.find(stem)
+    while position >= 0:
+        end = text.find("\n", position)
+        end = len(text) if end < 0 else end
+        yield text.rfind("\n", 0, position) + 1, end
+        position = text.find(stem, end + 1)
 
 
 def transform_lines(text: str, wrappers: Iterable[str]) -> list[int]:
     """Return the lines that may name a transform. It errs towards yes, since the interpreter decides."""
-    extra = [name for name in wrappers if name.split("*")[0] in text]
-    if not extra and not any(needle in text for needle in _NEEDLES):
-        return []
-    bare, namespaces = _imported_names(text)
-    words = "|".join([_DISTINCTIVE, *bare, *(name.replace("*", r"\w*").replace("?", r"\w") for name in extra)])
-    if not extra and not bare and not _may_match(text, namespaces):
-        return []
-    pattern = rf"\b(?:(?:{words})\b|(?:{'|'.join(namespaces)})\.(?:{_COMMON})\b)|\.backward\(|dual_level\(|getattr\((?:torch\.)?(?:func|jit|export|functorch)\b|(?<!\bre)\.compile\("
-    return lines_matching(re.compile(pattern), code_of(text))
-
-
-def _may_match(text: str, namespaces: list[str]) -> bool:
-    """Rule a file out by plain searches, which are many times faster than the pattern."""
-    if any(word in text for word in (*_DISTINCTIVE.split("|"), ".backward(", "dual_level(")):
-        return True
-    if "getattr(" in text and re.search(r"getattr\((?:torch\.)?(?:func|jit|export)", text):
-        return True
-    if text.count(".compile") > text.count("re.compile("):
-        return True
-    return any(f"{name}." in text and re.search(rf"{name}\.(?:{_COMMON})\b", text) for name in namespaces)
-
-
-def _imported_names(text: str) -> tuple[list[str], list[str]]:
-    """Return the file's names for transforms, and for the modules that hold them."""
-    bare, namespaces = [], list(_NAMESPACES)
-    common = _COMMON.split("|")
+    names, namespaces = [], []
     for module, name, alias in imports(text):
         if name == "*" and module.startswith(("torch.func", "functorch")):
-            bare += common
-        elif name.rpartition(".")[2] in _NAMESPACES and alias:
+            names += _COMMON
+        elif alias and name.rpartition(".")[2] in _NAMESPACES:
             namespaces.append(alias)
-        if (
-            module
-            and module.partition(".")[0] not in _NOT_TORCH
-            and (name in common or name in _DISTINCTIVE.split("|"))
-        ):
-            bare.append(alias or name)
-    return bare, namespaces
+        if module and (name in _COMMON or name in _DISTINCTIVE) and module.partition(".")[0] not in _NOT_TORCH:
+            names.append(alias or name)
+    stems = {*_STEMS, *names, *(re.split(r"[*?]", name)[0] or "(" for name in wrappers)}
+    names += [name.replace("*", r"\w*").replace("?", r"\w") for name in wrappers]
+    return lines_naming(text, stems, _transform_pattern(tuple(names), tuple(namespaces)))
+
+
+@lru_cache(maxsize=64)
+def _transform_pattern(names: tuple[str, ...], namespaces: tuple[str, ...]) -> re.Pattern[str]:
+    bare, owners, common = "|".join(_DISTINCTIVE + names), "|".join(_NAMESPACES + namespaces), "|".join(_COMMON)
+    return re.compile(rf"\b(?:{bare}|(?:{owners})\.(?:{common}))\b|{_METHODS}")
+
+
+def mentions(text: str, name: str) -> list[int]:
+    """Return the lines that use a name, other than to define it."""
+    return lines_naming(text, [name], re.compile(rf"(?<!def )(?<!class )\b{re.escape(name)}\b"))
+
+
+def _import_statements(text: str) -> list[tuple[str, str]]:
+    return _FROM_IMPORT.findall(text) + [("", names) for names in _IMPORT.findall(text)]
 
 
 def imports(text: str) -> list[tuple[str, str, str]]:
     """Return each import's module (empty for a plain `import`), name and alias."""
-    statements = _FROM_IMPORT.findall(text) + [("", names) for names in _IMPORT.findall(text)]
-    return [(module, name, alias) for module, names in statements for name, alias in _ALIAS.findall(names)]
+    return [(module, *found) for module, names in _import_statements(text) for found in _ALIAS.findall(names)]
 
 
 def imported_words(text: str) -> list[str]:
     """Return every word of the imports, one of which names any module that the file imports."""
-    return sorted({word for module, name, _ in imports(text) for word in f"{module}.{name}".split(".") if word})
+    return sorted(set(_WORD.findall(" ".join(part for each in _import_statements(text) for part in each))))
 
 
 def runs_code(text: str, *, in_package: bool) -> bool:

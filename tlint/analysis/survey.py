@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from functools import partial
@@ -99,10 +98,7 @@ class Survey:
 
     def _mentions(self, name: str, path: str) -> list[list[Any]]:
         source = self._program.source(path)
-        code = re.sub(r"(?m)^[ \t]*(?:from|import) .*", "", scan.code_of(source.text))
-        lines = scan.lines_matching(
-            re.compile(rf"{re.escape(name)}\b(?<!\w{re.escape(name)})(?<!def {name})(?<!class {name})"), code
-        )
+        lines = scan.mentions(source.text, name)
         return [list(each) for each in holders(source.entries, lines)] if lines else []
 
     def assumed(self, target: Target) -> Iterator[Start]:

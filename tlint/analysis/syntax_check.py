@@ -13,6 +13,7 @@ from tlint.program.files import Files
 from tlint.program.modules import Source
 from tlint.sources.errors import SourceError
 from tlint.sources.limits import check_nesting
+from tlint.syntax.outline import full_outline
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ProcessPoolExecutor
@@ -26,17 +27,23 @@ _MOST_WORKERS = 7
 
 
 def syntax_error(source: Source) -> Verdict:
+    error = source.error
     try:
-        if not source.error:
-            check_nesting(source.text)
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                symtable.symtable(source.text, source.path, "exec")  # The cheapest way to have Python parse it.
-    except SourceError as error:
-        source.error = error
+        if not error:
+            _parse(source)
+    except SourceError as refusal:
+        error = refusal
+    return [error.line, str(error)] if error else []
+
+
+def _parse(source: Source) -> None:
+    check_nesting(source.text)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            symtable.symtable(source.text, source.path, "exec")  # The cheapest way to have Python parse it.
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        _ = source.entries  # It may be only newer than this Python.
-    return [source.error.line, str(source.error)] if source.error else []
+        full_outline(source.path, source.text)  # It may be only newer than this Python.
 
 
 def _check(contents: dict[str, bytes]) -> list[Verdict]:

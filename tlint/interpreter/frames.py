@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING
 from tlint.program.modules import Source
 from tlint.syntax import ir
 from tlint.values.heap import Changes, Store
-from tlint.values.kinds import REST, Builtin, Class, Deferred, Dict, Instance, Seq, Unknown, Value
+from tlint.values.kinds import REST, Builtin, Class, Deferred, Dict, Instance, Module, Seq, Unknown, Value
 from tlint.values.signals import Exit, Raised
 
 if TYPE_CHECKING:
@@ -150,6 +151,8 @@ class Namespace:
             for entry in () if self.runs_in_order else self._binders.get("*", ()):
                 self.run(entry)
             for module in reversed(self.star_imports):
+                if isinstance(module, Module) and hasattr(builtins, name):
+                    continue  # Few packages shadow a builtin, and the search opens every module of theirs.
                 value = self._vm.exported(module, name)
                 if value and not isinstance(value, Unknown):  # A module may import the name back from here.
                     self.frame.variables[name] = value

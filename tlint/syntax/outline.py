@@ -11,20 +11,33 @@ from tlint.sources.errors import SourceError
 
 from . import ir
 from .places import Place, Snippet
+from .skeleton import skeleton
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 def outline(path: str, text: str) -> list[ir.Entry]:
     """Return the module's statements in order, or raise `SourceError`."""
+    try:
+        return _Index(path, text.split("\n")).entries(_parse(skeleton(text)))
+    except (SyntaxError, ValueError):
+        return full_outline(path, text)
+
+
+def full_outline(path: str, text: str) -> list[ir.Entry]:
+    """Do the same from the whole text, which finds every syntax error."""
     lines = text.split("\n")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = ast.parse(text)
+        body = _parse(text)
     except (SyntaxError, ValueError) as error:
         return _outline_newer_syntax(Snippet(path, 1, lines), error)
-    return _Index(path, lines).entries(tree.body)
+    return _Index(path, lines).entries(body)
+
+
+def _parse(text: str) -> list[ast.stmt]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return ast.parse(text).body
 
 
 def _outline_newer_syntax(snippet: Snippet, rejection: SyntaxError | ValueError) -> list[ir.Entry]:
