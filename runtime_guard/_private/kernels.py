@@ -6,6 +6,7 @@ transform, applies to every thread, and is no mode, so `torch.compile` and torch
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +30,9 @@ _KEY = "BackendSelect"
 class Kernels:
     def __init__(self, announcer: Announcer) -> None:
         numbers.prepare()
-        self._kernels = {name: _kernel(each, announcer) for name, each in writers().items() if not each.composite}
+        self.removal_is_due = False
+        basic = [writer for writer in writers().values() if not writer.composite]
+        self._kernels = {writer.qualified_name: _kernel(writer, announcer, self) for writer in basic}
         for name, tensor_overload in TENSOR_OVERLOADS.items():
             if _C._dispatch_has_kernel(name):
                 usual = self._kernels.get(name) or _passing_on(*name.split("."))
@@ -38,6 +41,7 @@ class Kernels:
         self._library: Any = None
 
     def install(self) -> None:
+        self.removal_is_due = False
         if self._library is None:
             # `torch.library.Library` does the same, but takes 50 times as long.
             self._library = _C._dispatch_library("IMPL", "aten", "")
@@ -45,11 +49,25 @@ class Kernels:
                 self._library.impl(name, _KEY, kernel, True)
 
     def uninstall(self) -> None:
-        # Torch frees a kernel even while another thread waits for the GIL inside it. The kernels then stay, and
-        # pass every call on, until a later removal finds the other threads at rest.
-        if self._library is not None and other_threads_wait():
+        """Remove the kernels, unless a call may be on its way into one: torch would go on to use what it has freed.
+
+        A garbage collection can start while torch builds a kernel's arguments, so then the next write removes them.
+        Another thread can be waiting for the GIL there, so then they pass every call on until a later removal.
+        """
+        self.removal_is_due = True
+        if _collection_is_running():
+            return
+        if other_threads_wait() and self.removal_is_due and self._library is not None:
             library, self._library = self._library, None
             library.reset()
+        self.removal_is_due = False
+
+
+def _collection_is_running() -> bool:
+    """Python has no call for this, but it starts no collection inside another."""
+    before = gc.get_stats()[0]["collections"]
+    gc.collect(0)
+    return bool(gc.get_stats()[0]["collections"] == before)
 
 
 def _keys_below() -> Any:
@@ -62,7 +80,7 @@ def _passing_on(name: str, overload: str) -> Callable[..., Any]:
     return lambda keys, /, *args, **kwargs: redispatch(keys & below, *args, **kwargs)
 
 
-def _kernel(writer: Writer, announcer: Announcer) -> Callable[..., Any]:
+def _kernel(writer: Writer, announcer: Announcer, kernels: Kernels) -> Callable[..., Any]:
     schema = writer.schema
     redispatch = _C._dispatch_find_schema_or_throw(schema.name, schema.overload_name).redispatch_boxed
     below = _keys_below()
@@ -76,6 +94,8 @@ def _kernel(writer: Writer, announcer: Announcer) -> Callable[..., Any]:
 
     @eager
     def general(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if kernels.removal_is_due:
+            kernels.uninstall()
         targets = writer.targets(args, kwargs)
         if not announcer.concerns(targets):
             return call_with_numbers(redispatch, keys & below, args, kwargs, operands)
@@ -90,7 +110,7 @@ def _kernel(writer: Writer, announcer: Announcer) -> Callable[..., Any]:
             unwatched = plain_storage_key(args[0]) not in listener.keys
         except RuntimeError:
             unwatched = False
-        if not unwatched or listener.matches_addresses:
+        if not unwatched or listener.matches_addresses or kernels.removal_is_due:
             return general(keys, *args, **kwargs)
         for position in operands:
             if type(args[position]) in NUMBER_TYPES:

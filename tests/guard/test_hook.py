@@ -55,7 +55,19 @@ def test_nothing_is_left_once_nothing_is_watched():
     tensor = make_const(torch.ones(1))
     del tensor
     gc.collect()
+    torch.ones(1).add_(1)
     assert traces() == before
+
+
+@needs_kernels
+@pytest.mark.usefixtures("idle")
+def test_a_garbage_collection_leaves_the_removal_to_the_next_write():
+    tensor, cycle = torch.ones(1), [make_const(torch.ones(1))]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    assert not TABLE.keys and traces()["kernels"]
+    assert tensor.add_(1).item() == 2 and not traces()["kernels"]
 
 
 @needs_kernels
