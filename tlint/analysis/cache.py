@@ -17,6 +17,7 @@ from tlint.vocabulary.findings import Edit, Effect, Finding, Fix, Span, Step
 
 from .request import Request
 from .results import Result
+from .starts import Start
 
 T = TypeVar("T")
 _STEP_LISTS = ("sites", "presumed_sites", "unchecked", "presumed_unchecked", "unreadable", "internal_errors")
@@ -50,7 +51,8 @@ class Cache:
         if self.knows(path, question):
             self.about(path, question, lambda: None)
 
-    def result(self, key: str) -> Result | None:
+    def result(self, start: Start) -> Result | None:
+        key = _key(start)
         stored = self._old.get(key)
         if not stored or not self._files.unchanged(stored["dependencies"]):
             return None
@@ -59,9 +61,9 @@ class Cache:
         self._new[key] = stored
         return _decode(stored)
 
-    def put(self, key: str, result: Result) -> None:
+    def put(self, start: Start, result: Result) -> None:
         if self._path:
-            self._new[key], self._is_changed = asdict(result), True
+            self._new[_key(start)], self._is_changed = asdict(result), True
 
     def save(self) -> None:
         if not self._path or not self._is_changed:
@@ -77,6 +79,10 @@ class Cache:
             others = sorted((each for each in os.scandir(folder) if _is_cache_file(each.name)), key=_age)
             for entry in others[:-_MOST_FILES]:
                 os.remove(entry.path)
+
+
+def _key(start: Start) -> str:
+    return "|".join(map(str, start))
 
 
 def _is_cache_file(name: str) -> bool:

@@ -30,7 +30,7 @@ from .starts import Start
 #: The statements and calls that one run may take: in all, behind undecided branches outside transforms, and behind
 #: those within each call of a transform. A script's values are known, so its steps are better spent.
 _SCRIPT_STEPS, _FUNCTION_STEPS = (200_000, 8000, 20_000), (30_000, 800, 2500)
-_COST_PER_FUNCTION, _COST_PER_RUN = 20, 50
+_COST_PER_FUNCTION, _COST_PER_RUN = 40, 50
 #: A script's imports from the project run in order up to this many lines. Beyond that, names are read on demand.
 _EAGER_LINES = 3000
 

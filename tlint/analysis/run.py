@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import heapq
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 
 from tlint.program.files import Files
-from tlint.program.modules import Program
+from tlint.program.modules import Program, Source
 from tlint.vocabulary.findings import Step
 
 from .cache import Cache
@@ -18,7 +19,8 @@ from .results import Need, Result
 from .stack import with_deep_stack
 from .starts import Start
 from .survey import Survey
-from .syntax_check import SyntaxCheck
+from .syntax_check import Verdict, syntax_error
+from .workers import Workers
 
 #: How many calls up from a transform the search for its function and arguments goes.
 _HIGHEST_CALLER = 3
@@ -26,6 +28,9 @@ _HIGHEST_CALLER = 3
 _CLIMBING_COST = 12_000
 #: The callers of a backward pass or a lenient `compile` seldom add a finding, so they are given less of it.
 _CONTEXT_PENALTY = 3
+#: With fewer new files, starting a process costs more than it saves.
+_FEWEST_FILES_TO_SHARE = 48
+_FILES_PER_TASK = 6
 
 
 def analyze(request: Request) -> Outcome:
@@ -46,22 +51,36 @@ def flows_to_result(request: Request, path: str, line: int) -> bool | None:
     return with_deep_stack(ask)
 
 
+def _interpret(analysis: _Analysis, start: Start) -> Result:
+    from .interpret import interpret  # A run that the cache answers loads no interpreter.
+
+    return interpret(analysis.program, analysis.request, start)
+
+
+def _check_syntax(analysis: _Analysis, paths: Sequence[str]) -> dict[str, Verdict]:
+    return {path: syntax_error(Source(path, analysis.program.files)) for path in paths}
+
+
 class _Analysis:
     def __init__(self, request: Request) -> None:
-        self._request = request
+        self.request = request
         self.program = Program(Files(request.contents), request.project_files, request.roots, request.site_paths)
+        self.results: dict[Start, Result] = {}
         self._cache = Cache(request, self.program.files)
         self._survey = Survey(self.program, request, self._cache)
-        self.results: dict[Start, Result] = {}
         self._planned = 0
+        self._new_files = [path for path in request.files if not self._cache.knows(path, "syntax")]
+        self._workers = Workers(self, is_worthwhile=len(self._new_files) >= _FEWEST_FILES_TO_SHARE)
+        self._syntax_tasks: list[Callable[[], dict[str, Verdict]]] = []
 
     def run(self) -> Outcome:
-        request, cache = self._request, self._cache
-        syntax = SyntaxCheck(self.program.files, [path for path in request.files if not cache.knows(path, "syntax")])
         try:
+            self._submit_syntax(len(self._new_files) // 3)  # Enough to keep the workers busy during the survey.
             assumed = self._interpret_all()
+            verdicts = {path: verdict for task in reversed(self._syntax_tasks) for path, verdict in task().items()}
         finally:
-            verdicts = syntax.finish()
+            self._workers.close()
+        request, cache = self.request, self._cache
         outcome = merge(self.results, frozenset(request.files))
         unreadable = {step.path: step for step in outcome.unreadable}
         for path in request.files:
@@ -73,19 +92,23 @@ class _Analysis:
         unmatched = tuple(target for target, starts in assumed.items() if not starts)
         return replace(outcome, unreadable=tuple(sorted(unreadable.values())), unmatched=unmatched)
 
+    def _submit_syntax(self, count: int) -> None:
+        paths, self._new_files = self._new_files[:count], self._new_files[count:]
+        for first in range(0, len(paths), _FILES_PER_TASK):
+            self._syntax_tasks.append(self._workers.submit(_check_syntax, paths[first : first + _FILES_PER_TASK]))
+
     def _interpret_all(self) -> dict[Target, list[Start]]:
         scripts, functions, further = self._survey.first_starts()
         self._planned = len(scripts) + len(functions)
-        for start in scripts:
-            self._interpret(start)
+        self._interpret(scripts)
         reached = {place for start in scripts for place in self.results[start].entered}
         functions = [each for each in functions if each.place not in reached]
-        for start in functions:
-            self._interpret(start)
+        assumed = {target: list(self._survey.assumed(target)) for target in self.request.assumed}
+        self._interpret([*functions, *chain.from_iterable(assumed.values())])
+        self._submit_syntax(
+            len(self._new_files)
+        )  # The climb is one task after another, so the workers do this meanwhile.
         self._climb(functions, further, reached)
-        assumed = {target: list(self._survey.assumed(target)) for target in self._request.assumed}
-        for start in chain.from_iterable(assumed.values()):
-            self._interpret(start)
         return assumed
 
     def _climb(self, functions: list[Start], further: list[Start], reached: set[str]) -> None:
@@ -101,19 +124,20 @@ class _Analysis:
                 for caller in self._survey.callers(start.name):
                     heapq.heappush(queue, (need, height + 1, True, caller))
             elif is_to_run and start not in self.results and not (start.name and start.place in reached):
-                result = self._interpret(start)
+                self._interpret([start], is_shared=False)
+                result = self.results[start]
                 budget -= result.cost * (1 if need == Need.TRANSFORMED else _CONTEXT_PENALTY)
                 if start.name and (result.sites or result.presumed_sites):
                     heapq.heappush(queue, (result.need, height, False, start))
 
-    def _interpret(self, start: Start) -> Result:
-        key = "|".join(map(str, start))
-        result = self.results.get(start) or self._cache.result(key)
-        if result is None:
-            from .interpret import interpret  # A run that the cache answers loads no interpreter.
-
-            self._cache.put(key, result := interpret(self.program, self._request, start))
-        self.results[start] = result
-        if self._request.progress:
-            self._request.progress(len(self.results), max(self._planned, len(self.results)))
-        return result
+    def _interpret(self, starts: Sequence[Start], *, is_shared: bool = True) -> None:
+        found = {start: result for start in starts if (result := self._cache.result(start))}
+        submit = self._workers.submit if is_shared else lambda work, start: partial(work, self, start)
+        tasks = {start: submit(_interpret, start) for start in starts if start not in found}
+        for start, task in reversed(tasks.items()):
+            found[start] = task()
+            self._cache.put(start, found[start])
+            if self.request.progress:
+                done = len(self.results) + len(found)
+                self.request.progress(done, max(self._planned, done))
+        self.results.update({start: found[start] for start in starts})

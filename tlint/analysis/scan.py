@@ -55,7 +55,8 @@ def _lines_holding(text: str, stem: str) -> Iterator[tuple[int, int]]:
 
 def transform_lines(text: str, wrappers: Iterable[str]) -> list[int]:
     """Return the lines that may name a transform. It errs towards yes, since the interpreter decides."""
-    names, namespaces = [], []
+    names: list[str] = []
+    namespaces: list[str] = []
     for module, name, alias in imports(text):
         if name == "*" and module.startswith(("torch.func", "functorch")):
             names += _COMMON
@@ -85,7 +86,9 @@ def _import_statements(text: str) -> list[tuple[str, str]]:
 
 def imports(text: str) -> list[tuple[str, str, str]]:
     """Return each import's module (empty for a plain `import`), name and alias."""
-    return [(module, *found) for module, names in _import_statements(text) for found in _ALIAS.findall(names)]
+    return [
+        (module, name, alias) for module, names in _import_statements(text) for name, alias in _ALIAS.findall(names)
+    ]
 
 
 def imported_words(text: str) -> list[str]:

@@ -23,13 +23,13 @@ class Start(NamedTuple):
         return f"{self.path}:{self.line}"
 
 
-def holders(entries: Sequence[Entry], lines: Iterable[int]) -> list[tuple[str, int]]:
+def holders(entries: Sequence[Entry], lines: Iterable[int], *, in_class: bool = False) -> list[tuple[str, int]]:
     """Return the definitions that hold these lines, with an empty name for the module's own code."""
     found = []
     for line in lines:
         entry = next((each for each in entries if line in each.lines), None)
-        if entry and entry.kind in ("def", "class"):
-            inner, first = next(iter(holders(entry.members, [line])), ("", 0))
+        if entry and (entry.kind in ("def", "class") or (in_class and entry.binds)):
+            inner, first = next(iter(holders(entry.members, [line], in_class=True)), ("", 0))
             found.append((f"{entry.binds[0]}.{inner}", first) if inner else (entry.binds[0], entry.lines.start))
         elif entry and entry.kind != "import":
             found.append(("", 1))

@@ -1,0 +1,167 @@
+"""Where the analysis begins: scripts, functions that nothing calls, their callers, and `--assume`."""
+
+import os
+from dataclasses import replace
+from textwrap import dedent
+
+import pytest
+
+from tlint.analysis import run
+from tlint.analysis.request import Request, Target
+from tlint.analysis.run import analyze, flows_to_result
+from tlint.vocabulary.rule import Conditions
+
+
+@pytest.fixture
+def project(tmp_path):
+    def make(**sources):
+        for name, text in sources.items():
+            path = tmp_path / f"{name}.py"
+            path.write_text("import torch\n" + dedent(text).lstrip("\n"))
+        files = tuple(sorted(map(str, tmp_path.rglob("*.py"))))
+        return Request(files, files, (str(tmp_path),), (), Conditions((2, 13)))
+
+    return make
+
+
+def found(request):
+    outcome = analyze(request)
+    assert outcome.internal_errors == ()
+    return [(os.path.basename(each.span.path), each.span.line, each.name) for each in outcome.findings]
+
+
+READS = "def read(x):\n    return x * x.sum().item()\n"
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        "def run(x):\n    return torch.vmap(read)(x)",
+        "def run(x: torch.Tensor, size: int, *rest, **options):\n    return torch.vmap(read)(x)",
+        "def run(x, fast=False):\n    return torch.vmap(read)(x) if fast else x",
+        "def run(xs: list):\n    return [torch.vmap(read)(x) for x in xs]",
+        "def run(xs: dict):\n    return torch.vmap(lambda d: read(d['x']))(xs)",
+        "def make():\n    return torch.func.grad(read)",
+        "batched = torch.vmap(read)",
+        "@torch.vmap\ndef run(x):\n    return read(x)",
+        "class Net(torch.nn.Module):\n    def __init__(self):\n        self.f = torch.vmap(read)",
+        "class Net:\n    def __init__(self):\n        self.f = read\n    def run(self, x):\n        return torch.vmap(self.f)(x)",
+        "class Net:\n    @staticmethod\n    def run(x):\n        return torch.vmap(read)(x)",
+        "class Net:\n    f = staticmethod(torch.vmap(read))",
+        "class Net:\n    @torch.compile(fullgraph=True)\n    def run(self, x):\n        return torch.vmap(read)(x)",
+        "class Net(torch.nn.Module):\n    def forward(self, x):\n        return read(x)\ndef run(net: Net, x):\n    torch.vmap(net)(x)",
+    ],
+)
+def test_a_transform_that_nothing_calls_is_checked(project, holder):
+    assert found(project(main=READS + holder)) == [("main.py", 3, "escape")]
+
+
+def test_a_wrapper_gets_its_function_from_callers_in_other_files(project):
+    request = project(
+        wrap="def per_sample(function):\n    return torch.vmap(function)",
+        middle="from wrap import per_sample\ndef run(function, x):\n    return per_sample(function)(x)",
+        top="from middle import run\n" + READS + "def go(x):\n    return run(read, x)",
+    )
+    assert found(request) == [("top.py", 4, "escape")]
+
+
+def test_a_transform_is_followed_under_a_name_that_another_module_gave_it(project):
+    request = project(
+        compat="from torch.func import vmap as batched",
+        use="from compat import batched\n" + READS + "def go(x):\n    return batched(read)(x)",
+    )
+    assert found(request) == [("use.py", 4, "escape")]
+
+
+def test_a_caller_that_rules_a_branch_out_wins_over_the_function_alone(project):
+    holder = "def run(x, logs):\n    return torch.vmap(lambda row: print(row.item()) or row if logs else row)(x)"
+    assert found(project(holder=holder)) == [("holder.py", 3, "escape")]
+    assert found(project(main="from holder import run\nrun(torch.ones(2), False)")) == []
+
+
+def test_a_mode_that_a_caller_may_have_set_is_no_finding(project):
+    net = """
+        class Net(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.body = torch.nn.Sequential(torch.nn.Dropout(), torch.nn.BatchNorm1d(2), torch.nn.LazyLinear(2))
+            def each(self, x):
+                return torch.vmap(self.body)(x)
+        """
+    assert found(project(net=net)) == []
+    names = {name for *_, name in found(project(use="from net import Net\ndef go(x):\n    return Net().each(x)"))}
+    assert names == {"randomness", "batch-norm", "lazy-module"}
+
+
+def test_a_transform_behind_an_option_is_checked_and_the_defaults_decide_the_rest(project):
+    main = """
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--batched", action="store_true")
+        parser.add_argument("--verbose", action="store_true")
+        options = parser.parse_args()
+        torch.vmap(lambda x: print(x.item()) if options.verbose else x)(torch.ones(2))
+        if options.batched:
+            torch.vmap(lambda x: x * x.item())(torch.ones(2))
+        """
+    assert found(project(main=main)) == [("main.py", 9, "escape")]
+
+
+def test_given_a_helper_alone_it_reports_and_counts_the_transform_elsewhere(project):
+    request = project(helper=READS, main="from helper import read\ntorch.vmap(read)(torch.ones(2))", other="x = 1")
+    for name, count in [("helper.py", 1), ("other.py", 0)]:
+        outcome = analyze(replace(request, files=tuple(path for path in request.files if path.endswith(name))))
+        assert (len(outcome.findings), len(outcome.sites)) == (count, count)
+
+
+@pytest.mark.parametrize("transforms", ["vmap", "grad", "vmap grad", "jvp", "vjp", "jacfwd", "jit.trace"])
+@pytest.mark.parametrize("name", ["read", "Net", "Net.forward", "*"])
+def test_assumed_transforms(project, transforms, name):
+    request = project(
+        lib=READS + "class Net(torch.nn.Module):\n    def forward(self, x, n: int):\n        return read(x)"
+    )
+    assert found(request) == []
+    assert found(replace(request, assumed=(Target(tuple(transforms.split()), "l*", name),))) == [
+        ("lib.py", 3, "escape")
+    ]
+
+
+def test_an_assumption_that_matches_nothing_is_returned(project):
+    target = Target(("vmap",), "lib", "missing")
+    assert analyze(replace(project(lib=READS), assumed=(target,))).unmatched == (target,)
+
+
+@pytest.mark.parametrize("use", ["each(read)(x)", "each(read, x)"])
+def test_a_declared_wrapper_is_a_transform(project, use):
+    request = project(main="from elsewhere import each\n" + READS + f"def go(x):\n    return {use}")
+    assert found(request) == []
+    assert found(replace(request, wrappers=(Target(("vmap",), "elsewhere", "each"),))) == [("main.py", 4, "escape")]
+
+
+def test_whether_a_number_flows_back(project):
+    main = """
+        def loss(x):
+            print(x.sum().item())
+            return x.sum() * x.sum().item()
+        def hidden(x):
+            print(float(x))
+            return x * float(x)
+        torch.func.grad(loss)(torch.ones(2))
+        """
+    request = project(main=main)
+    assert [flows_to_result(request, request.files[0], line) for line in (3, 4, 6, 7, 8)] == [
+        False,
+        True,
+        False,
+        True,
+        None,
+    ]
+
+
+def test_workers_give_the_same_outcome(project, monkeypatch):
+    holder = READS + "def run(x):\n    return torch.vmap(read)(x)"
+    request = project(broken="def f(:\n", **{f"module{n}": holder for n in range(12)})
+    alone = analyze(request)
+    monkeypatch.setattr(run, "_FEWEST_FILES_TO_SHARE", 1)
+    assert analyze(request) == alone
+    assert (len(alone.findings), len(alone.unreadable)) == (12, 1)

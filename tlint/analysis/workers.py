@@ -1,0 +1,59 @@
+"""Shares work with spare cores. A task that no worker has begun is done by whoever asks for its result."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ProcessPoolExecutor
+
+Shared = TypeVar("Shared")
+T = TypeVar("T")
+_MOST_WORKERS = 7
+#: In a worker: what it inherited from the process that forked it.
+_inherited: list[Any] = []
+
+
+def _run_in_worker(work: Callable[[Any, Any], T], argument: object) -> T:
+    return work(_inherited[0], argument)
+
+
+class Workers(Generic[Shared]):
+    """Workers take tasks from the front, so their results are best asked for from the back."""
+
+    def __init__(self, shared: Shared, *, is_worthwhile: bool) -> None:
+        self._shared = shared
+        self._pool: ProcessPoolExecutor | None = None
+        # Only Linux forks safely, and a fresh interpreter would take longer to start than the work.
+        if is_worthwhile and sys.platform == "linux" and (spare := len(os.sched_getaffinity(0)) - 1):
+            from concurrent.futures import ProcessPoolExecutor
+            from multiprocessing import get_context
+
+            with suppress(OSError, NotImplementedError):  # A sandbox may allow no processes.
+                self._pool = ProcessPoolExecutor(
+                    min(spare, _MOST_WORKERS), get_context("fork"), _inherited.append, (shared,)
+                )
+
+    def submit(self, work: Callable[[Shared, Any], T], argument: object) -> Callable[[], T]:
+        """Return what gives the task's result."""
+        future: Future[T] | None = None
+        if self._pool:
+            with warnings.catch_warnings(), suppress(OSError, RuntimeError):
+                warnings.simplefilter("ignore")  # At the fork, the only other thread waits for this one.
+                future = self._pool.submit(_run_in_worker, work, argument)
+
+        def result() -> T:
+            if future is None or future.cancel() or future.exception():
+                return work(self._shared, argument)
+            return future.result()
+
+        return result
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
