@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict, deque
+from types import GeneratorType
 from typing import TYPE_CHECKING
 
 from tlint.python_model import records
+from tlint.python_model.dicts import update
 from tlint.python_model.registry import MODELS, external
 from tlint.python_model.scalars import scalar_attribute
 from tlint.torch_model import module_tree, presumed, tensor_attributes
 from tlint.torch_model.declared import wrapper_applying
 from tlint.values.kinds import (
+    REST,
     Builtin,
     Class,
     Const,
@@ -27,6 +31,7 @@ from tlint.values.kinds import (
     Union,
     Unknown,
     Value,
+    as_str,
     is_none,
 )
 from tlint.values.signals import Raised
@@ -36,6 +41,12 @@ from . import classes, imports
 
 if TYPE_CHECKING:
     from .machine import Machine
+
+#: The classes that each kind of container stands for.
+_CONTAINERS = {
+    **{"list": (list, deque), "tuple": (tuple,), "set": (set,), "range": (range,)},
+    **{"iterator": (GeneratorType,), "dict": (OrderedDict,)},
+}
 
 
 def attribute(vm: Machine, owner: Value, name: str) -> Value:
@@ -61,8 +72,7 @@ def find_attribute(vm: Machine, owner: Value, name: str) -> Value | None:
         found_all = [find_attribute(vm, each, name) for each in owner.options if not is_none(each)]
         return vm.join(filter(None, found_all)) if any(found_all) else None
     if isinstance(owner, Seq | Dict):
-        model = f"builtins.{'dict' if isinstance(owner, Dict) else 'list'}.{name}"
-        return Method(External(model), owner) if model in MODELS else None
+        return _of_container(vm, owner, name)
     if isinstance(owner, Const | Plain):
         return scalar_attribute(vm, owner, name)
     if isinstance(owner, Class):
@@ -72,6 +82,16 @@ def find_attribute(vm: Machine, owner: Value, name: str) -> Value | None:
     if isinstance(owner, Slice) and name in ("start", "stop", "step"):
         return owner.bounds[("start", "stop", "step").index(name)]
     return _of_callable(vm, owner, name)
+
+
+def _of_container(vm: Machine, owner: Seq | Dict, name: str) -> Value | None:
+    kind = owner.kind if isinstance(owner, Seq) else "dict"
+    if name == "__class__":
+        return External(f"builtins.{kind}")
+    if name != "numel" and not any(hasattr(each, name) for each in _CONTAINERS[kind]):
+        return None
+    model = f"builtins.{'dict' if kind == 'dict' else 'list'}.{name}"
+    return Method(External(model), owner) if model in MODELS else Unknown(f"`{kind}.{name}`")
 
 
 def _defined(vm: Machine, owner: Instance | Tensor, cls: Class, name: str) -> Value | None:
@@ -92,10 +112,14 @@ def _defined(vm: Machine, owner: Instance | Tensor, cls: Class, name: str) -> Va
 def _of_instance(vm: Machine, owner: Instance, name: str) -> Value | None:
     if found := records.tuple_field(owner, name) or _defined(vm, owner, owner.cls, name):
         return found
+    if name == "_fields" and "typing.NamedTuple" in owner.cls.ancestry:
+        return _of_class(vm, owner.cls, name)
     if name == "__dict__":
         return Dict(owner.attributes)
     if owner.payload and (found := find_attribute(vm, owner.payload, name)):
         return found
+    if REST in owner.attributes:
+        return Unknown(f"`{owner.cls.name}.{name}`")
     if fallback := vm.member(owner.cls, "__getattr__", owner):
         try:
             return vm.invoke(fallback, Const(name))
@@ -107,7 +131,12 @@ def _of_instance(vm: Machine, owner: Instance, name: str) -> Value | None:
 def _of_class(vm: Machine, owner: Class, name: str) -> Value | None:
     if name in ("__name__", "__qualname__"):
         return Const(owner.name.rpartition(".")[2])
-    if name == "__match_args__":
+    if name == "__mro__" and not owner.is_open:
+        return vm.seq("tuple", [*owner.mro, External("builtins.object")])
+    if name == "__members__" and "enum.Enum" in owner.ancestry:
+        return vm.mapping({as_str(each.attributes["name"]): each for each in records.enum_members(vm, owner)})
+    is_named_tuple = "typing.NamedTuple" in owner.ancestry
+    if (name == "_fields" and is_named_tuple) or (name == "__match_args__" and not vm.member(owner, name)):
         return vm.seq("tuple", map(Const, records.field_names(owner)))
     found = vm.member(owner, name, owner)
     if found and "enum.Enum" in owner.ancestry:
@@ -135,8 +164,8 @@ def _of_callable(vm: Machine, owner: Value, name: str) -> Value | None:
     if name == "__call__":
         return owner
     if isinstance(owner, Function):
-        if name in ("__name__", "__qualname__"):
-            return Const(owner.code.name)
+        if name in ("__name__", "__qualname__") and name not in owner.attributes:
+            return Const("<lambda>" if owner.code.name == "lambda" else owner.code.name)
         return owner.attributes.get(name) or (Unknown(f"`.{name}`") if name.startswith("__") else None)
     if isinstance(owner, Method):
         return {"__self__": owner.receiver, "__func__": owner.function}.get(name) or find_attribute(
@@ -159,12 +188,24 @@ def set_attribute(vm: Machine, owner: Value, name: str, value: Value) -> None:
         if isinstance(found, Descriptor) and found.setter:
             vm.invoke(found.setter, owner, value)
             return
+        if isinstance(found, Instance) and (setter := vm.member(found.cls, "__set__", found)):
+            vm.invoke(setter, owner, value)
+            return
+    if isinstance(owner, Instance) and isinstance(owner.payload, Dict):
+        if name == "__dict__" and value is owner:  # Its entries are its attributes.
+            owner.attributes = owner.payload.state
+            return
+        if setter := vm.member(owner.cls, "__setattr__", owner):
+            vm.invoke(setter, Const(name), value)
+            return
     if isinstance(owner, Union):
         vm.each(owner.options, lambda each: set_attribute(vm, each, name, value))
     elif isinstance(owner, Tensor):
         tensor_attributes.write(vm, owner, name, value)
     elif module_tree.is_module(owner):
         module_tree.put(vm, owner, name, value)
+    elif isinstance(owner, Instance) and name == "__dict__":
+        update(vm, Dict(owner.attributes), value)
     elif isinstance(owner, Instance | Function):
         vm.write(owner.attributes, name, value)
     elif isinstance(owner, Class | Module):

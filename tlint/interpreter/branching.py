@@ -29,6 +29,23 @@ class Doubt(Enum):
     EVERYONE = 3
 
 
+class UnsureSlots:
+    """The keys and attributes that only some of the ways to here have set."""
+
+    def __init__(self) -> None:
+        #: With each slot goes its value, so that the mark ends when the slot is written again.
+        self._marks: dict[tuple[int, Hashable, Value | None], Store] = {}
+
+    def mark(self, store: Store, key: Hashable) -> None:
+        self._marks[id(store), key, store[key]] = store
+
+    def holds(self, store: Store, key: Hashable) -> bool:
+        return (id(store), key, store.get(key)) in self._marks
+
+    def was(self, store: Store, key: Hashable, values: Sequence[Value]) -> bool:
+        return any((id(store), key, value) in self._marks for value in values)
+
+
 def either(vm: Machine, first: Callable[[], Value], second: Callable[[], Value], doubt: Doubt = Doubt.NOBODY) -> Value:
     """Return the joined result. A way that leaves early is put by in the frame, and the other goes on."""
     branch, ways, at = vm.tick(), vm.ways, vm.at
@@ -109,6 +126,8 @@ def rejoin(vm: Machine, kind: str, since: int = 0) -> list[Value]:
 def _write_joined(vm: Machine, store: Store, key: Hashable, first: Value | None, second: Value | None) -> None:
     values = [value.resolve() if isinstance(value, Deferred) else value for value in (first, second) if value]
     vm.heap.write(store, key, vm.join(values) if values else None)
+    if values and store is not vm.frame.variables and (len(values) == 1 or vm.unsure.was(store, key, values)):
+        vm.unsure.mark(store, key)
 
 
 def _reach(result: Value) -> int:

@@ -50,6 +50,8 @@ if TYPE_CHECKING:
 
 #: A function is entered this often in one context; after that its last result stands for it.
 _RUNS_BEFORE_SUMMARY = 16
+#: A shorter call is always run, since a summary leaves out what it changes.
+_STEPS_WORTH_A_SUMMARY = 3
 #: How deep a function may call itself with arguments that differ.
 _DEEPEST_RECURSION = 8
 _TRANSFORM_WORDS = ("vmap", "grad(", "jac", "vjp", "jvp", "hessian", "backward(", "compile", "export(", "trace(")
@@ -119,12 +121,13 @@ def call_function(
     frame.on_yield = on_yield or frame.on_yield
     keys = (context, (code, _signature(frame.receiver or NONE, identity_only=True)))
     vm.active.update(keys)
+    taken = vm.effort.taken
     try:
         result = _enter(vm, frame)
     finally:
         vm.active.subtract(keys)
     result = produced or result
-    if vm.summaries.runs[context] == _RUNS_BEFORE_SUMMARY:
+    if vm.summaries.runs[context] >= _RUNS_BEFORE_SUMMARY and vm.effort.taken - taken > _STEPS_WORTH_A_SUMMARY:
         vm.summaries.results[context] = result
     return result
 
@@ -145,15 +148,15 @@ def _enter(vm: Machine, frame: Frame) -> Value:
         try:
             ending = vm.run(code.body)
             results = [ending.value if isinstance(ending, Exit) else NONE]
-        except Raised:
-            results = []
+        except Raised as raised:
+            results, failure = [], raised
         results += rejoin(vm, "return") if frame.departed else ()
         for finish in reversed(frame.on_return):
             finish()
         if frame.doubt:
             withdraw(vm, vm.log.sightings[frame.doubt[0] :], frame.doubt[1])
         if not results:
-            raise Raised
+            raise failure
         return results[0] if len(results) == 1 else vm.join(results)
     except (Raised, OutOfSteps, SourceError):
         raise
@@ -194,7 +197,7 @@ def _signature(value: Value, *, identity_only: bool = False) -> Hashable:
     if isinstance(value, Tensor):
         return value.carried, value.shape, value.dtype, value.state.stack, value.received
     if isinstance(value, Const):
-        return repr(value.value)
+        return type(value.value), value.value
     if isinstance(value, Plain | Unknown):
         return isinstance(value, Plain), value.carried
     if isinstance(value, Seq) and value.kind == "tuple":

@@ -8,9 +8,11 @@ from tlint.python_model import records
 from tlint.python_model.registry import MODELS, modelled_bases
 from tlint.syntax import ir
 from tlint.values.kinds import (
+    NONE,
     Builtin,
     Call,
     Class,
+    Const,
     Descriptor,
     External,
     Function,
@@ -26,6 +28,9 @@ from .frames import Namespace
 
 if TYPE_CHECKING:
     from .machine import Machine
+
+#: Marks a descriptor whose `__set_name__` has run.
+_NAMED = ("named",)
 
 
 def define(vm: Machine, code: ir.Class) -> Value:
@@ -76,6 +81,8 @@ def member(
     for each in cls.mro[cls.mro.index(after) + 1 :] if after in cls.mro else cls.mro:
         if each.members:
             found = each.members.lookup(name)
+            if isinstance(found, Instance) and _NAMED not in found.attributes:
+                _tell_name(vm, found, each, name)
         else:
             found = External(f"{each.name}.{name}") if f"{each.name}.{name}" in MODELS else None
             if found and receiver and not isinstance(receiver, Class):
@@ -87,6 +94,13 @@ def member(
     return None
 
 
+def _tell_name(vm: Machine, descriptor: Instance, cls: Class, name: str) -> None:
+    if cls.members and (hook := member(vm, descriptor.cls, "__set_name__", descriptor)):
+        descriptor.attributes[_NAMED] = NONE
+        with vm.isolated(cls.members.frame):
+            vm.invoke(hook, cls, Const(name))
+
+
 def bind(vm: Machine, found: Value, receiver: Value, cls: Class) -> Value:
     on_class = isinstance(receiver, Class)
     if isinstance(found, Descriptor):
@@ -95,7 +109,13 @@ def bind(vm: Machine, found: Value, receiver: Value, cls: Class) -> Value:
         if found.kind == "classmethod":
             return Method(found.function, receiver if on_class else cls)
         return found if on_class else vm.invoke(found.function, receiver)
-    is_function = isinstance(found, Function) or (isinstance(found, Builtin) and found.name != "partial")
+    if isinstance(found, Instance) and (getter := member(vm, found.cls, "__get__", found)):
+        return vm.invoke(getter, NONE if on_class else receiver, cls)
+    is_function = (
+        isinstance(found, Function)
+        or (isinstance(found, Builtin) and found.name != "partial")
+        or (isinstance(found, External) and found.name.startswith(("builtins.dict.", "builtins.object.")))
+    )
     return Method(found, receiver) if is_function and not on_class else found
 
 

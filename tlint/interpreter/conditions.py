@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from tlint.python_model.comparison import contains, equal, identical
 from tlint.python_model.registry import is_modelled
 from tlint.python_model.types import instance_test
 from tlint.syntax import ir
 from tlint.torch_model.escapes import branch_on, is_state
 from tlint.torch_model.known_numbers import number_of
 from tlint.values.kinds import (
+    REST,
     Const,
     Dict,
     External,
@@ -20,7 +23,7 @@ from tlint.values.kinds import (
     Union,
     Unknown,
     Value,
-    is_none,
+    from_fact,
     is_opaque,
     options,
 )
@@ -31,6 +34,8 @@ from .branching import Doubt, doubt_here
 
 if TYPE_CHECKING:
     from .machine import Machine
+
+_COMPARISONS = ("is", "is not", "eq", "ne", "in", "not in")
 
 
 def truth(
@@ -49,7 +54,8 @@ def truth(
     if isinstance(value, Seq):
         return True if value.items.known or value.kind == "iterator" else None if value.items.rest else False
     if isinstance(value, Dict):
-        return truth(vm, vm.seq("list", vm.iterate(value)))
+        has_entry = any(key is not REST and not vm.unsure.holds(value.state, key) for key in value.state)
+        return has_entry or (None if value.state else False)
     if isinstance(value, Instance):
         for name in ("__bool__", "__len__"):
             if method := vm.member(value.cls, name, value):
@@ -60,13 +66,14 @@ def truth(
     return None if isinstance(value, Unknown) else True
 
 
+@dataclass(slots=True, eq=False)
 class Decision:
-    """The outcome of a test, and what each outcome says about the names in it."""
+    """The outcome of a test, and the value that it has as an expression."""
 
-    __slots__ = ("doubt", "fact", "test", "value")
-
-    def __init__(self, test: ir.Expr, fact: Fact, value: Value, doubt: Doubt) -> None:
-        self.test, self.fact, self.value, self.doubt = test, fact, value, doubt
+    test: ir.Expr
+    fact: Fact
+    value: Value
+    doubt: Doubt
 
 
 def decide(
@@ -74,7 +81,9 @@ def decide(
 ) -> Decision:
     if isinstance(test, ir.Unary) and test.op == "not":
         inner = decide(vm, test.operand, op, form, only_checks)
-        return Decision(test, None if inner.fact is None else not inner.fact, inner.value, inner.doubt)
+        fact = None if inner.fact is None else not inner.fact
+        is_mode = fact is None and isinstance(inner.value, Plain) and inner.value.hint == "training"
+        return Decision(test, fact, inner.value if is_mode else from_fact(fact, inner.value), inner.doubt)
     if isinstance(test, ir.Logical):
         return _decide_logical(vm, test, op, form, only_checks)
     value = vm.evaluate(test)
@@ -86,22 +95,29 @@ def decide(
 def _decide_logical(
     vm: Machine, test: ir.Logical, op: str, form: Literal["test", "assert"], only_checks: bool
 ) -> Decision:
-    goes_on = test.op == "and"
-    left = decide(vm, test.left, op, form, only_checks)
-    if left.fact is (not goes_on):
-        return Decision(test, left.fact, left.value, left.doubt)
-    if left.fact is goes_on:
-        right = decide(vm, test.right, op, form, only_checks)
-        return Decision(test, right.fact, right.value, right.doubt)
-    outcome = [left]
+    operands = [decide(vm, test.left, op, form, only_checks)]
 
-    def second() -> Value:
-        outcome.append(decide(vm, test.right, op, form, only_checks))
-        return left.value
+    def right() -> Value:
+        operands.append(decide(vm, test.right, op, form, only_checks))
+        return operands[1].value
 
-    follow(vm, left, *((second, lambda: left.value) if goes_on else (lambda: left.value, second)))
-    fact = outcome[-1].fact if outcome[-1].fact is (not goes_on) else None
-    return Decision(test, fact, left.value, max((each.doubt for each in outcome), key=lambda doubt: doubt.value))
+    value = short_circuit(vm, test.op, operands[0], right)
+    fact = operands[-1].fact
+    if operands[0].fact is None and fact is not (test.op == "or"):
+        fact = None
+    return Decision(test, fact, value, max((each.doubt for each in operands), key=lambda doubt: doubt.value))
+
+
+def short_circuit(vm: Machine, op: str, left: Decision, right: Callable[[], Value]) -> Value:
+    """Return the value of an `and` or an `or`."""
+    stops_on = op == "or"
+
+    def stop() -> Value:
+        if isinstance(left.value, Plain) and left.value.kind == "bool" and not left.value.hint:
+            return from_fact(stops_on)
+        return _filtered(left.value, lambda option: _may_be(option, stops_on))
+
+    return follow(vm, left, stop, right) if stops_on else follow(vm, left, right, stop)
 
 
 def _doubt_about(vm: Machine, value: Value) -> Doubt:
@@ -134,18 +150,34 @@ def narrow(vm: Machine, test: ir.Expr, outcome: bool) -> None:
         narrow(vm, test.left, outcome)
         narrow(vm, test.right, outcome)
     elif isinstance(test, ir.Name):
-        _keep(vm, test, lambda option: not isinstance(option, Const) or bool(option.value) == outcome)
-    elif isinstance(test, ir.Binary) and test.op in ("is", "is not") and isinstance(test.right, ir.Constant):
-        if test.right.value is None:
-            wanted = (test.op == "is") == outcome
-            _keep(vm, test.left, lambda option: isinstance(option, Unknown) or is_none(option) == wanted)
-    elif isinstance(test, ir.Call) and ir.root_name(test) == "isinstance" and len(test.positional) == 2:
+        _keep(vm, test, lambda option: _may_be(option, outcome))
+    elif isinstance(test, ir.Binary) and test.op in _COMPARISONS and isinstance(test.right, ir.Constant | ir.Display):
+        ruled_out = outcome == (test.op in ("is not", "ne", "not in"))
+        _keep(vm, test.left, lambda option: _compares(vm, test.op, option, test.right) is not ruled_out)
+    elif isinstance(test, ir.Call) and ir.last_name(test) == "isinstance" and len(test.positional) == 2:
         subject, classes = test.positional
         _keep(vm, subject, lambda option: instance_test(vm, option, vm.evaluate(classes)) is not (not outcome))
 
 
+def _may_be(value: Value, outcome: bool) -> bool:
+    return not isinstance(value, Const) or bool(value.value) == outcome
+
+
+def _compares(vm: Machine, op: str, value: Value, other: ir.Expr) -> Fact:
+    """Compare with constants alone, which can be evaluated again at no risk."""
+    parts = other.items if isinstance(other, ir.Display) else [other]
+    if not all(isinstance(each, ir.Constant) for each in parts):
+        return None
+    if op.endswith("in"):
+        return None if isinstance(value, Tensor) else contains(vm, vm.evaluate(other), value)
+    return (identical if op.startswith("is") else equal)(value, vm.evaluate(other))
+
+
 def _keep(vm: Machine, subject: ir.Expr, fits: Callable[[Value], bool]) -> None:
     if isinstance(subject, ir.Name) and isinstance(value := vm.frame.variables.get(subject.name), Union):
-        kept = tuple(filter(fits, options(value)))
-        if kept:
-            vm.heap.write(vm.frame.variables, subject.name, kept[0] if len(kept) == 1 else Union(kept))
+        vm.heap.write(vm.frame.variables, subject.name, _filtered(value, fits))
+
+
+def _filtered(value: Value, fits: Callable[[Value], bool]) -> Value:
+    kept = tuple(filter(fits, options(value)))
+    return kept[0] if len(kept) == 1 else Union(kept) if kept else value

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from tlint.python_model.dicts import put, update
 from tlint.python_model.registry import builtin
 from tlint.python_model.sequences import concatenate, distinct
+from tlint.python_model.texts import concatenated, formatted
 from tlint.syntax import ir
-from tlint.torch_model.escapes import format_value
 from tlint.values.kinds import (
     FALSE,
     NONE,
@@ -19,18 +19,16 @@ from tlint.values.kinds import (
     Dict,
     Function,
     Items,
-    Plain,
     Seq,
     Slice,
     Unknown,
     Value,
-    as_str,
-    from_fact,
     unwrapped,
 )
+from tlint.values.signals import Raised
 
 from . import classes, loops, operators
-from .conditions import decide, follow
+from .conditions import decide, follow, short_circuit
 from .frames import Frame
 
 if TYPE_CHECKING:
@@ -56,7 +54,11 @@ def _name(vm: Machine, expr: ir.Name) -> Value:
 def _attribute(vm: Machine, expr: ir.Attribute) -> Value:
     owner = evaluate(vm, expr.owner)
     vm.at = expr.at
-    return vm.attribute(owner, expr.name)
+    if "AttributeError" not in vm.handled:
+        return vm.attribute(owner, expr.name)
+    if found := vm.find_attribute(owner, expr.name):
+        return found
+    raise Raised("AttributeError")
 
 
 def _subscript(vm: Machine, expr: ir.Subscript) -> Value:
@@ -103,32 +105,14 @@ def _binary(vm: Machine, expr: ir.Binary) -> Value:
 
 def _unary(vm: Machine, expr: ir.Unary) -> Value:
     if expr.op == "not":
-        decision = decide(vm, expr, "not")
-        is_mode = isinstance(decision.value, Plain) and decision.value.hint == "training"
-        return decision.value if is_mode and decision.fact is None else from_fact(decision.fact, decision.value)
+        return decide(vm, expr, "not").value
     operand = evaluate(vm, expr.operand)
     vm.at = expr.at
     return operators.unary(vm, expr.op, operand)
 
 
 def _logical(vm: Machine, expr: ir.Logical) -> Value:
-    left = decide(vm, expr.left, expr.op)
-    is_compound = isinstance(expr.left, ir.Logical) or (isinstance(expr.left, ir.Unary) and expr.left.op == "not")
-
-    def stop() -> Value:
-        if isinstance(expr.left, ir.Logical) and left.fact is not None and isinstance(left.value, Const):
-            return left.value if bool(left.value.value) == left.fact else from_fact(left.fact)
-        if is_compound and (isinstance(expr.left, ir.Unary) or isinstance(left.value, Plain | Const)):
-            return from_fact(expr.op == "or")
-        is_flag = isinstance(left.value, Plain) and left.value.kind == "bool" and not left.value.hint
-        if isinstance(expr.left, ir.Name) and left.fact is None:
-            return from_fact(expr.op == "or") if is_flag else evaluate(vm, expr.left)  # It has been narrowed.
-        return from_fact(expr.op == "or") if is_flag else left.value
-
-    def go_on() -> Value:
-        return evaluate(vm, expr.right)
-
-    return follow(vm, left, go_on, stop) if expr.op == "and" else follow(vm, left, stop, go_on)
+    return short_circuit(vm, expr.op, decide(vm, expr.left, expr.op), lambda: evaluate(vm, expr.right))
 
 
 def _conditional(vm: Machine, expr: ir.Conditional) -> Value:
@@ -167,20 +151,23 @@ def _comprehension(vm: Machine, expr: ir.Comprehension) -> Value:
 
 
 def _text(vm: Machine, expr: ir.Text) -> Value:
-    pieces: list[str | None] = []
+    pieces: list[Value] = []
     for part in expr.parts:
         if isinstance(part, str):
-            pieces.append(part)
+            pieces.append(Const(part))
             continue
-        value = evaluate(vm, part[0])
-        vm.at = part[0].at
-        pieces.append(as_str(format_value(vm, value, has_spec=part[1])))
-    return Plain("str") if None in pieces else Const("".join(filter(None, pieces)))
+        field, conversion, spec = part
+        value, form = evaluate(vm, field), _text(vm, spec) if spec else None
+        vm.at = field.at
+        pieces.append(formatted(vm, value, conversion, form))
+    return concatenated(pieces)
 
 
 def _walrus(vm: Machine, expr: ir.Walrus) -> Value:
-    value = evaluate(vm, expr.value)
-    vm.write(vm.frame.home_of(expr.name), expr.name, value)
+    value, frame = evaluate(vm, expr.value), vm.frame
+    while frame.parent and not (frame.code or frame.namespace):  # It reaches out of comprehensions.
+        frame = frame.parent
+    vm.write(frame.home_of(expr.name), expr.name, value)
     return value
 
 
@@ -194,7 +181,7 @@ def _yield(vm: Machine, expr: ir.Yield) -> Value:
             vm.either(lambda: on_yield(rest) or NONE, lambda: NONE)
     elif on_yield:
         on_yield(value)
-    return NONE
+    return Unknown("what a generator is sent or returns")
 
 
 def _function(vm: Machine, expr: ir.Function) -> Value:

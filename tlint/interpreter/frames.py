@@ -116,7 +116,7 @@ class Namespace:
         entries = self._binders.pop(name)
         # Overloads and redefinitions leave only the last `def`, unless it builds on the others.
         last = entries[-1]
-        for entry in [last] if last.kind in ("def", "class") and name not in last.acts_on else entries:
+        for entry in [last] if last.kind == "def" and name not in last.acts_on else entries:
             self.run(entry)
         value = self.frame.variables.get(name)
         if isinstance(value, Dict | Seq | Instance | Class | Builtin) and not self.frame.cls:

@@ -66,6 +66,12 @@ def import_module(vm: Machine, dotted: str, level: int = 0) -> Value:
     return module or External(f"{'.' * level}{dotted}")
 
 
+def loaded_module(vm: Machine, name: str) -> Value:
+    """Return `sys.modules[name]`. A module mostly asks for itself, which may be `__main__`."""
+    here = vm.frame.module
+    return module_at(vm, here.source.path) if name == as_str(here.lookup("__name__")) else import_module(vm, name)
+
+
 def _submodule(vm: Machine, package: Module, name: str) -> Module | None:
     location = vm.finder.inside(package.folders, name)
     return load(vm, f"{package.name}.{name}", location) if location else None
@@ -102,7 +108,7 @@ def run_import(vm: Machine, statement: ir.Import) -> None:
         # Libraries probe for optional packages. The user's own may just be absent from this environment.
         root = statement.module.partition(".")[0]
         if is_missing(root) and not vm.finder.top_level(root):
-            raise Raised
+            raise Raised("ModuleNotFoundError")
     if statement.member == "*":
         frame.module.star_imports.append(find_module())
     else:

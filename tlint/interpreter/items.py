@@ -27,6 +27,7 @@ from tlint.values.kinds import (
 )
 from tlint.values.tensors import Tensor
 
+from .imports import loaded_module
 from .operators import overload
 
 if TYPE_CHECKING:
@@ -49,8 +50,10 @@ def item(vm: Machine, owner: Value, index: Value) -> Value:
         return sequences.read(vm, owner, as_python_index(vm, index))
     if isinstance(owner, Class):
         return vm.attribute(owner, name) if (name := as_str(index)) and "enum.Enum" in owner.ancestry else owner
-    if isinstance(owner, External) and (owner.name.startswith(("typing.", "collections.", "builtins."))):
+    if isinstance(owner, External) and owner.name.startswith(("typing.", "collections.", "builtins.")):
         return owner  # A generic alias.
+    if isinstance(owner, External) and owner.name == "sys.modules" and (name := as_str(index)):
+        return loaded_module(vm, name)
     if isinstance(owner, Const) and isinstance(owner.value, str):
         return _substring(owner.value, index)
     return _part_of(owner)

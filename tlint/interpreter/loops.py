@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 from tlint.python_model.sequences import append
 from tlint.syntax import ir
 from tlint.values.kinds import NONE, Items, Seq, Value
-from tlint.values.signals import Exit
+from tlint.values.signals import Exit, Raised
+from tlint.values.trees import next_of_many
 
 from . import targets
-from .branching import rejoin
+from .branching import apply, rejoin
 from .conditions import decide, follow
 from .frames import Frame
 
@@ -40,7 +41,7 @@ def run_for(vm: Machine, loop: ir.For) -> Value:
 
     def turn(value: Value) -> Value:
         targets.assign(vm, loop.target, value)
-        return _run_body(vm, loop.body)
+        return _run_body(vm, loop.body, departed)
 
     is_uniform = not (isinstance(source, Seq) and source.kind in ("list", "tuple")) and _are_alike(items)
     last_step = vm.effort.steps_left - _UNROLLING_STEPS * (1 if is_uniform else 20)
@@ -53,7 +54,7 @@ def run_for(vm: Machine, loop: ir.For) -> Value:
         if isinstance(result := turn(value), Exit):
             break
     if rest and not isinstance(result, Exit):
-        result = _run_open(vm, lambda: turn(rest), has_run=turns > 0, is_comprehension=not vm.frame.code)
+        result = _run_open(vm, lambda: turn(next_of_many(rest)), has_run=turns > 0, is_comprehension=not vm.frame.code)
     return _finish(vm, result, loop.otherwise, departed, ways)
 
 
@@ -68,13 +69,13 @@ def run_while(vm: Machine, loop: ir.While) -> Value:
 
     def turn() -> Value:
         decision = decide(vm, loop.test, "while")
-        return follow(vm, decision, lambda: _run_body(vm, loop.body), lambda: NONE)
+        return follow(vm, decision, lambda: _run_body(vm, loop.body, departed), lambda: NONE)
 
     for turns in range(_MOST_TURNS):
         decision = decide(vm, loop.test, "while")
         if decision.fact is False:
             break
-        result = follow(vm, decision, lambda: _run_body(vm, loop.body), lambda: NONE)
+        result = follow(vm, decision, lambda: _run_body(vm, loop.body, departed), lambda: NONE)
         if isinstance(result, Exit):
             break
         may_have_left = len(vm.frame.departed) > departed
@@ -84,15 +85,29 @@ def run_while(vm: Machine, loop: ir.While) -> Value:
     return _finish(vm, result, loop.otherwise, departed, ways)
 
 
-def _run_body(vm: Machine, body: list[ir.Stmt]) -> Value:
+def _run_body(vm: Machine, body: list[ir.Stmt], before_loop: int) -> Value:
     departed, ways = len(vm.frame.departed), vm.ways
-    result = vm.run(body)
+    result = _run_or_resume(vm, body, before_loop)
     if rejoin(vm, "continue", departed):
         vm.ways = ways
         if isinstance(result, Exit) and result.kind != "continue":
             vm.frame.departed.append((result, {}))
         return NONE
     return NONE if isinstance(result, Exit) and result.kind == "continue" else result
+
+
+def _run_or_resume(vm: Machine, body: list[ir.Stmt], since: int) -> Value:
+    """Run a block. If it raises, go on with a way that had left the loop's turn before that."""
+    try:
+        return vm.run(body)
+    except Raised:
+        departed = vm.frame.departed
+        positions = [n for n in range(since, len(departed)) if departed[n][0].kind != "return"]
+        if not positions:
+            raise
+    leaving, changes = departed.pop(positions[-1])
+    apply(vm, changes)
+    return leaving
 
 
 def _run_open(vm: Machine, turn: Callable[[], Value], *, has_run: bool, is_comprehension: bool) -> Value:

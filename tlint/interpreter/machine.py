@@ -42,12 +42,14 @@ from . import (
     calls,
     classes,
     conditions,
+    exceptions,
     expressions,
     imports,
     items,
     operators,
     registries,
     statements,
+    targets,
 )
 from .effort import Effort, Guesses
 from .frames import Frame
@@ -76,6 +78,8 @@ class Machine:
     instantiate = classes.instantiate
     call_function = calls.call_function
     set_item = items.set_item
+    fail = exceptions.fail
+    in_place = targets.in_place
 
     def __init__(self, finder: Finder, conditions: Conditions, effort: Effort, guesses: Guesses) -> None:
         load_models()
@@ -97,8 +101,13 @@ class Machine:
         self.ways: Ways = ()
         self.grad_enabled = True
         self.inference = False
+        #: Nothing has chosen another kernel for attention than the default.
+        self.fuses_attention = True
         #: A handler around the running code catches torch's errors.
         self.catching = False
+        #: The last names of the exception classes that the handlers around the running code name.
+        self.handled: frozenset[str] = frozenset()
+        self.unsure = branching.UnsureSlots()
         #: A module's `__init__` is running, so copies of weights are initialisation.
         self.initialising = False
         self.judges_misuse = True
@@ -124,7 +133,7 @@ class Machine:
         self.effort.step(self.guesses, len(self.ways))
 
     def guesses_for(self, layer: Layer) -> Guesses:
-        """Return the guesses for a call of a transform. Little can go wrong under a `compile` that may break its graph."""
+        """Return the guesses for a call of a transform. Little goes wrong under a `compile` that may break."""
         if self.stack:
             return self.guesses
         is_lenient = layer.mode is Mode.COMPILE and not layer.fullgraph
@@ -202,7 +211,7 @@ class Machine:
         modes = {"grad_enabled": True, "inference": False, "catching": False, "initialising": False, "open_loops": 0}
         if frame.namespace and frame.namespace.runs_in_order:
             del modes["grad_enabled"]  # `set_grad_enabled(False)` lasts.
-        place = {"frame": frame, "at": self.at, "statement": None, "trace": None, "ways": ()}
+        place = {"frame": frame, "at": self.at, "statement": None, "trace": None, "ways": (), "handled": frozenset()}
         try:
             with self.setting(stack=frame.variables.stack, **place, **modes):
                 yield

@@ -23,6 +23,7 @@ from tlint.values.kinds import (
     Union,
     Unknown,
     Value,
+    as_str,
     from_fact,
     is_none,
     is_opaque,
@@ -35,13 +36,15 @@ if TYPE_CHECKING:
     from .machine import Machine
 
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
-_LARGEST_FOLDED = 10**6
+_LARGEST_FOLDED = 10**18
 
 
 def binary(vm: Machine, op: str, left: Value, right: Value) -> Value:
     if op in ("is", "is not", "in", "not in"):
         fact = identical(left, right) if op.startswith("is") else contains(vm, right, left)
         return from_fact(fact if fact is None or "not" not in op else not fact, left, right)
+    if op == "mod" and as_str(left) is not None:
+        return vm.invoke(External("builtins.str.__mod__"), left, unwrapped(right))
     if isinstance(left, Const) and isinstance(right, Const):
         return _fold(op, left.value, right.value)
     if isinstance(left, Union):
@@ -53,9 +56,10 @@ def binary(vm: Machine, op: str, left: Value, right: Value) -> Value:
             result = vm.invoke(method, other)
             if not (isinstance(result, External) and result.name == "builtins.NotImplemented"):
                 return result
+    if op == "ne" and (method := overload(vm, left, "__eq__")) and isinstance(left, Instance):
+        fact = vm.truth(vm.invoke(method, right))
+        return from_fact(None if fact is None else not fact)
     left, right = unwrapped(left), unwrapped(right)
-    if isinstance(left, Const) and isinstance(left.value, str) and op == "mod":
-        return vm.invoke(External("builtins.str.__mod__"), left, right)
     if (isinstance(left, Tensor) or isinstance(right, Tensor)) and not (_is_foreign(left) or _is_foreign(right)):
         if isinstance(computed := binary_operator(vm, op, left, right), Tensor):
             computed.numbers = compared(op, left, right)
@@ -108,7 +112,7 @@ def _fold(op: str, *operands: object) -> Value:
     sizes = [abs(each) for each in operands if isinstance(each, int)]
     is_text = any(isinstance(each, str | bytes) for each in operands)
     limit = 64 if op in ("pow", "lshift") and len(sizes) == 2 else 1000 if is_text else None
-    if op in ("pow", "lshift", "mul") and sizes and (max(sizes) > _LARGEST_FOLDED**3 or (limit and sizes[-1] > limit)):
+    if op in ("pow", "lshift", "mul") and sizes and (max(sizes) > _LARGEST_FOLDED or (limit and sizes[-1] > limit)):
         return Plain("str" if is_text else "int")
     if is_text and (op == "mod" or sum(len(each) for each in operands if isinstance(each, str | bytes)) > 1000):
         return Plain("bool" if op in _MIRRORED else "str")
@@ -129,10 +133,11 @@ def _opaque(op: str, left: Value, right: Value) -> Value:
         kinds = {each.kind if isinstance(each, Plain) else type(each.value).__name__ for each in (left, right)}
         if "array" in kinds:
             return Plain("array", node, carried)
-        if op in _MIRRORED or kinds == {"bool"}:
+        if op in _MIRRORED or (kinds == {"bool"} and op in ("and", "or", "xor")):
             return Plain("bool", node, carried, "opaque" if is_opaque(left) or is_opaque(right) else None)
-        is_whole = kinds <= {"int", "bool"} and op != "truediv"
-        return Plain("str" if "str" in kinds else "int" if is_whole else "float", node, carried)
+        is_float = "float" in kinds or op == "truediv"
+        number = "float" if is_float else "number" if "number" in kinds else "int"
+        return Plain("str" if "str" in kinds else number, node, carried)
     from_caller = any(isinstance(each, Unknown) and each.from_caller for each in (left, right))
     if not any(isinstance(each, Unknown) and each.carried for each in (left, right)):
         carried = NO_LAYERS

@@ -40,8 +40,10 @@ def _unpack(vm: Machine, targets: list[ir.Expr], items: Items) -> None:
     for position, target in enumerate(targets):
         after = count - position - 1
         if isinstance(target, ir.Starred):
-            middle = known[position:] if items.rest else known[position : len(known) - after]
-            assign(vm, target.value, vm.seq("list", middle[: 0 if items.rest and after else None], items.rest))
+            middle = Items(known[position : max(len(known) - after, 0)], items.rest)
+            if items.rest and after:
+                middle = Items((), vm.join([*known[position:], items.rest]))
+            assign(vm, target.value, vm.seq("list", middle))
         elif position < star:
             assign(vm, target, known[position] if position < len(known) else missing)
         elif items.rest or after >= len(known):
@@ -67,7 +69,7 @@ def augment(vm: Machine, statement: ir.AugAssign) -> None:
         else:
             augmented_operator(vm, statement.op, current, value, rebinds=isinstance(target, ir.Attribute))
         return
-    result = _in_place(vm, statement.op, current, value)
+    result = in_place(vm, statement.op, current, value)
     if owner and isinstance(target, ir.Attribute):
         vm.set_attribute(owner, target.name, result)
     elif owner and index:
@@ -76,17 +78,17 @@ def augment(vm: Machine, statement: ir.AugAssign) -> None:
         assign(vm, target, result)
 
 
-def _in_place(vm: Machine, op: str, current: Value, value: Value) -> Value:
+def in_place(vm: Machine, op: str, current: Value, value: Value) -> Value:
     if isinstance(current, Union):
         return vm.each(
-            [each for each in current.options if not is_none(each)], lambda each: _in_place(vm, op, each, value)
+            [each for each in current.options if not is_none(each)], lambda each: in_place(vm, op, each, value)
         )
     if method := overload(vm, current, f"__i{op}__"):
         return vm.invoke(method, value)
     if isinstance(current, Tensor) and op != "matmul":
         return augmented_operator(vm, op, current, value)
-    if isinstance(current, Seq) and current.kind == "list" and op == "add":
-        sequences.extend(vm, current, value)
+    if isinstance(items := unwrapped(current), Seq) and (items.kind, op) in (("list", "add"), ("set", "or")):
+        sequences.extend(vm, items, value)
         return current
     if isinstance(current, Dict) and op == "or":
         dicts.update(vm, current, value)
@@ -103,6 +105,6 @@ def delete(vm: Machine, target: ir.Expr) -> None:
     elif isinstance(target, ir.Subscript):
         container, index = unwrapped(vm.evaluate(target.owner)), vm.evaluate(target.index)
         if isinstance(container, Dict):
-            vm.heap.write(container.state, dicts.key_of(index), None)
+            dicts.remove(vm, container, index)
         elif isinstance(container, Seq):
-            sequences.forget_order(vm, container)
+            sequences.delete(vm, container, index)

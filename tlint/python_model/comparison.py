@@ -6,14 +6,15 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from tlint.values.kinds import (
-    REST,
     Class,
     Const,
     Dict,
     External,
     Instance,
+    Method,
     Plain,
     Seq,
+    Slice,
     Union,
     Unknown,
     Value,
@@ -23,12 +24,14 @@ from tlint.values.kinds import (
 from tlint.values.tensors import Tensor
 from tlint.vocabulary.transforms import Fact
 
-from .dicts import is_known_key, key_of, lookup
+from .dicts import lookup, mixed_in_value
 from .registry import is_modelled
 
 if TYPE_CHECKING:
     from tlint.interpreter.machine import Machine
 
+_DEEPEST = 3
+_DTYPE_ALIASES = {"torch.long": "torch.int64", "torch.int": "torch.int32", "torch.half": "torch.float16"}
 _COMMON_DEVICES = ("cpu", "cuda")
 _COMMON_DTYPES = {
     "float": ("torch.float", "torch.float32", "torch.float64", "torch.double"),
@@ -52,7 +55,7 @@ def identical(left: Value, right: Value) -> Fact:
         return agreed(identical(each, right) for each in left.options)
     if isinstance(left, Unknown) or isinstance(right, Unknown | Union):
         return None
-    if left is right:
+    if left is right and not isinstance(left, Plain):
         return True
     if is_none(left) or is_none(right):
         other = right if is_none(left) else left
@@ -72,11 +75,11 @@ def _names_a_thing(value: External) -> bool:
     return "." not in rest or root == "builtins" or is_modelled(value.name) or rest.rpartition(".")[2][:1].isupper()
 
 
-def equal(left: Value, right: Value) -> Fact:
+def equal(left: Value, right: Value, depth: int = _DEEPEST) -> Fact:
     if isinstance(left, Union):
-        return agreed(equal(each, right) for each in left.options)
+        return agreed(equal(each, right, depth) for each in left.options)
     if isinstance(right, Union) or (isinstance(right, Plain | Instance) and not isinstance(left, Plain | Instance)):
-        return equal(right, left)
+        return equal(right, left, depth)
     if isinstance(left, Unknown | Tensor) or isinstance(right, Unknown | Tensor):
         return None
     if isinstance(left, Const) and isinstance(right, Const):
@@ -84,17 +87,30 @@ def equal(left: Value, right: Value) -> Fact:
     if isinstance(left, Plain):
         return _equal_to_plain(left, right)
     if isinstance(left, Seq) and isinstance(right, Seq):
-        return _equal_sequences(left, right)
+        return _equal_sequences(left, right, depth - 1) if depth else None
     if isinstance(left, Instance) and left is not right:
-        if "enum.Enum" not in left.cls.ancestry:
-            return None if isinstance(right, Instance | Seq | Dict | Plain) else False
-        mixes_in = not left.cls.ancestry.isdisjoint({"builtins.str", "builtins.int", "enum.IntEnum", "enum.StrEnum"})
-        return equal(left.attributes["value"], right) if mixes_in and not isinstance(right, Instance) else False
+        if (value := mixed_in_value(left)) and not isinstance(right, Instance):
+            return equal(value, right, depth)
+        if "enum.Enum" in left.cls.ancestry:
+            return False
+        is_scalar = not left.cls.ancestry.isdisjoint({"builtins.str", "builtins.int", "builtins.float"})
+        return None if is_scalar or isinstance(right, Instance | Seq | Dict | Plain) else False
     if isinstance(left, External) or isinstance(right, External):
-        names = {each.name if isinstance(each, External | Class) else None for each in (left, right)}
-        is_setting = any(isinstance(each, External) and not _names_a_thing(each) for each in (left, right))
-        return True if len(names) == 1 else None if is_setting or names <= {*_COMMON_DTYPES["float"]} else False
-    return None if isinstance(left, Dict) and isinstance(right, Dict) else left is right
+        return _equal_to_external(left, right) if isinstance(left, External) else equal(right, left, depth)
+    if isinstance(left, Method) and isinstance(right, Method):
+        return equal(left.function, right.function) and identical(left.receiver, right.receiver)
+    return None if isinstance(left, Dict | Slice) and type(left) is type(right) else left is right
+
+
+def _equal_to_external(left: External, right: Value) -> Fact:
+    if isinstance(right, Const | Seq) and not is_none(right):  # `sys.platform` and `os.sep` have values.
+        return False if is_modelled(left.name) or left.name.startswith("builtins.") else None
+    names = {
+        _DTYPE_ALIASES.get(each.name, each.name) if isinstance(each, External | Class) else None
+        for each in (left, right)
+    }
+    is_setting = any(isinstance(each, External) and not _names_a_thing(each) for each in (left, right))
+    return True if len(names) == 1 else None if is_setting or names <= {*_COMMON_DTYPES["float"]} else False
 
 
 def _equal_to_plain(left: Plain, right: Value) -> Fact:
@@ -108,16 +124,16 @@ def _equal_to_plain(left: Plain, right: Value) -> Fact:
         return None if right.value in _COMMON_DEVICES else False
     if isinstance(right, Const):
         return None if right.value is not None and isinstance(right.value, str) == (left.kind == "str") else False
-    return True if left is right and left.kind != "array" else None
+    return True if left is right and (left.kind in ("dtype", "device") or left.hint == "device") else None
 
 
-def _equal_sequences(left: Seq, right: Seq) -> Fact:
+def _equal_sequences(left: Seq, right: Seq, depth: int) -> Fact:
     first, second = left.items, right.items
     if first.rest or second.rest or "set" in (left.kind, right.kind):
         return None
-    if len(first.known) != len(second.known):
+    if len(first.known) != len(second.known) or {left.kind, right.kind} == {"list", "tuple"}:
         return False
-    facts = {equal(a, b) for a, b in zip(first.known, second.known, strict=True)}
+    facts = {equal(a, b, depth) for a, b in zip(first.known, second.known, strict=True)}
     return False if False in facts else None if None in facts else True
 
 
@@ -134,17 +150,21 @@ def contains(vm: Machine, container: Value, wanted: Value) -> Fact:
             else None
         )
     if isinstance(container, Dict):
-        if lookup(vm, container, wanted)[1]:
-            return True
-        is_decided = (
-            is_known_key(key_of(wanted)) and REST not in container.state and all(map(is_known_key, container.state))
-        )
-        return False if is_decided or not container.state else None
+        entry, is_sure = lookup(vm, container, wanted)
+        return is_sure or (None if entry else False)
     if isinstance(container, Tensor):
         return None if container.presumed else vm.truth(vm.binary("eq", container, wanted), "in")
     if not isinstance(container, Seq):
         return None
-    if isinstance(wanted, Tensor) and any(isinstance(each, Const | Tensor) for each in container.items.all):
-        return vm.truth(wanted, "in")
+    if isinstance(wanted, Tensor):
+        parts = container.items.all
+        if container.items.known[:1] == (wanted,):
+            return True
+        compares = any(
+            isinstance(each, Tensor) or (isinstance(each, Const) and isinstance(each.value, int | float))
+            for each in parts
+        )
+        if compares and container.kind != "set":  # A set goes by the hash, which is the tensor's identity.
+            return vm.truth(wanted, "in")
     found = any_of(equal(each, wanted) for each in container.items.known)
     return None if found is False and container.items.rest else found

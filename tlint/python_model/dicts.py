@@ -15,11 +15,13 @@ from tlint.values.kinds import (
     External,
     Instance,
     Items,
+    Method,
     Plain,
     Seq,
     Union,
     Unknown,
     Value,
+    is_none,
     unwrapped,
 )
 from tlint.values.signals import Raised
@@ -32,13 +34,21 @@ if TYPE_CHECKING:
 
 #: Stands for each unknown key, so that a value stored under it is found under it again.
 SOME_KEY = Plain("str")
+_DEEPEST_KEY = 3
+_MIXINS = ("builtins.str", "builtins.int", "enum.IntEnum", "enum.StrEnum")
 
 
-def key_of(value: Value) -> Hashable:
+def mixed_in_value(value: Instance) -> Value | None:
+    """Return the string or the number that a member of an enumeration also is."""
+    ancestry = value.cls.ancestry
+    return value.attributes.get("value") if "enum.Enum" in ancestry and not ancestry.isdisjoint(_MIXINS) else None
+
+
+def key_of(value: Value, depth: int = _DEEPEST_KEY) -> Hashable:
     if isinstance(value, Const):
         return value.value
-    if isinstance(value, Seq) and value.items.rest is None:
-        return tuple(map(key_of, value.items.known))
+    if isinstance(value, Seq) and value.items.rest is None and depth:
+        return tuple(key_of(each, depth - 1) for each in value.items.known)
     if isinstance(value, External) or (isinstance(value, Class) and not value.members and not value.fields):
         return frozenset([value.name])
     return REST if value is SOME_KEY or isinstance(value, Unknown | Union) else value
@@ -47,7 +57,9 @@ def key_of(value: Value) -> Hashable:
 def is_known_key(key: Hashable) -> bool:
     if isinstance(key, tuple):
         return all(map(is_known_key, key))
-    return key is not REST and not isinstance(key, Plain | Seq)
+    if isinstance(key, Instance):  # It may be equal to another object.
+        return not key.payload and not mixed_in_value(key)
+    return key is not REST and not isinstance(key, Plain | Seq | Method)
 
 
 def _key_value(vm: Machine, key: Hashable) -> Value:
@@ -74,7 +86,7 @@ def lookup(vm: Machine, source: Dict, key: Value) -> tuple[Value | None, bool]:
     if source.on_miss and isinstance(slot, str) and slot not in source.state:
         source.on_miss(slot)
     if slot in source.state and (slot is not REST or key is SOME_KEY):
-        return source.state[slot], True
+        return source.state[slot], not vm.unsure.holds(source.state, slot)
     candidates = [value for other, value in source.state.items() if not (is_known_key(slot) and is_known_key(other))]
     return vm.join(candidates) if candidates else None, False
 
@@ -84,7 +96,9 @@ def read(vm: Machine, source: Dict, key: Value) -> Value:
     if found is None and source.factory:
         put(vm, source, key, found := vm.invoke(source.factory))
     if found is None and vm.catching:
-        raise Raised
+        raise Raised("KeyError")
+    if found is None:
+        vm.fail("KeyError")
     return found or Unknown("an entry that is not there")
 
 
@@ -95,7 +109,23 @@ def _entries(vm: Machine, source: Dict, part: str) -> Items:
         return _key_value(vm, key) if part == "keys" else vm.pair(_key_value(vm, key), source.state[key])
 
     known = tuple(entry(key) for key in list(source.state) if key is not REST)
-    return Items(known, entry(REST) if REST in source.state else None)
+    if REST in source.state:
+        return Items(known, entry(REST))
+    computed = [key for key in source.state if isinstance(key, Plain)]  # A loop may have made many of them.
+    return Items(known, entry(computed[-1]) if computed else None)
+
+
+def size(vm: Machine, source: Dict) -> int | None:
+    is_exact = all(is_known_key(key) and not vm.unsure.holds(source.state, key) for key in source.state)
+    return len(source.state) if is_exact else None
+
+
+def remove(vm: Machine, target: Dict, key: Value) -> None:
+    if is_known_key(slot := key_of(key)):
+        vm.heap.write(target.state, slot, None)
+        return
+    for each in target.state:
+        vm.unsure.mark(target.state, each)
 
 
 def keys(vm: Machine, source: Dict) -> Items:
@@ -103,12 +133,18 @@ def keys(vm: Machine, source: Dict) -> Items:
 
 
 def update(vm: Machine, target: Dict, source: Value) -> None:
+    if isinstance(source, Union):
+        vm.each(source.options, lambda each: None if is_none(each) else update(vm, target, each))
+        return
     if isinstance(source, Instance) and not source.payload and (method := vm.member(source.cls, "items", source)):
         source = vm.invoke(method)
     source = unwrapped(source)
     if isinstance(source, Dict):
         for key, value in list(source.state.items()):
-            put(vm, target, _key_value(vm, key), value)
+            is_unsure, old = vm.unsure.holds(source.state, key), target.state.get(key)
+            put(vm, target, _key_value(vm, key), vm.join([old, value]) if is_unsure and old else value)
+            if is_unsure and not old and key in target.state:
+                vm.unsure.mark(target.state, key)
     elif isinstance(source, Tensor | Unknown):
         put(vm, target, SOME_KEY, vm.item(source, SOME_KEY))
     else:
@@ -137,14 +173,16 @@ def _update(vm: Machine, call: Call) -> Value:
 
 @model("builtins", "dict")
 @model("builtins.dict", "copy")
-@model("collections", "OrderedDict defaultdict")
+@model("collections", "OrderedDict defaultdict ChainMap")
 @model("weakref", "WeakKeyDictionary WeakValueDictionary")
 @model("types", "MappingProxyType")
 def _dict(vm: Machine, call: Call) -> Value:
     result, sources = vm.mapping({}), call.positional
     if call.member == "defaultdict":
         result.factory, sources = call.get(0), sources[1:]
-    _update(vm, call.with_positional([result, *sources]))
+    elif call.member == "copy":
+        result.factory = _receiver(vm, call).factory
+    _update(vm, call.with_positional([result, *(sources[::-1] if call.member == "ChainMap" else sources)]))
     return result
 
 
@@ -158,21 +196,34 @@ def _from_keys(vm: Machine, call: Call) -> Value:
 
 @model("builtins.dict", "keys values items")
 def _view(vm: Machine, call: Call) -> Value:
-    return vm.seq("list", _entries(vm, _receiver(vm, call), call.member))
+    return vm.seq("list" if call.member == "values" else "set", _entries(vm, _receiver(vm, call), call.member))
 
 
 @model("builtins.dict", "get pop setdefault")
 def _get(vm: Machine, call: Call) -> Value:
     source, key = _receiver(vm, call), call.at(1)
     found, is_sure = lookup(vm, source, key)
-    if call.member == "pop" and key_of(key) is not REST:
-        vm.heap.write(source.state, key_of(key), None)
+    if call.member == "pop" and found:
+        remove(vm, source, key)
+    elif call.member == "pop" and not call.get(2):
+        vm.fail("KeyError")
+        return Unknown("an entry that is not there")
     if found and (is_sure or (call.member == "pop" and not call.get(2))):
         return found
     result = vm.join([found, call.at(2)]) if found else call.at(2)
     if call.member == "setdefault":
         put(vm, source, key, result)
     return result
+
+
+@model("builtins.dict", "popitem")
+def _pop_item(vm: Machine, call: Call) -> Value:
+    source = _receiver(vm, call)
+    items = _entries(vm, source, "items")
+    is_last = len(call.values) == 1 and items.known and size(vm, source) is not None
+    item = items.known[-1] if is_last else vm.join(items.all)
+    remove(vm, source, vm.item(item, Const(0)) if is_last else SOME_KEY)
+    return item
 
 
 @model("builtins.dict", "clear")
@@ -185,10 +236,29 @@ def _clear(vm: Machine, call: Call) -> Value:
 
 @model("builtins.dict", "__getitem__")
 def _read(vm: Machine, call: Call) -> Value:
-    return read(vm, _receiver(vm, call), call.at(1))
+    owner, source, key = call.at(0), _receiver(vm, call), call.at(1)
+    missing = vm.member(owner.cls, "__missing__", owner) if isinstance(owner, Instance) else None
+    return vm.invoke(missing, key) if missing and not lookup(vm, source, key)[0] else read(vm, source, key)
 
 
 @model("builtins.dict", "__setitem__")
 def _put(vm: Machine, call: Call) -> Value:
     put(vm, _receiver(vm, call), call.at(1), call.at(2))
     return NONE
+
+
+@model("builtins.dict", "__contains__")
+def _contains(vm: Machine, call: Call) -> Value:
+    return vm.binary("in", call.at(1), _receiver(vm, call))
+
+
+@model("collections.abc.Mapping", "keys values items")
+def _derived_view(vm: Machine, call: Call) -> Value:
+    def entry(key: Value) -> Value:
+        if call.member == "keys":
+            return key
+        value = vm.item(call.at(0), key)
+        return value if call.member == "values" else vm.pair(key, value)
+
+    keys = vm.iterate(call.at(0))
+    return vm.seq("list", map(entry, keys.known), keys.rest and entry(keys.rest))

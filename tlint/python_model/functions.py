@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -15,6 +14,7 @@ from tlint.values.kinds import (
     Function,
     Manager,
     Method,
+    Union,
     Unknown,
     Value,
     as_str,
@@ -22,6 +22,7 @@ from tlint.values.kinds import (
 )
 
 from .dicts import key_of
+from .records import modelled_instance
 from .registry import model
 from .types import instance_test
 
@@ -60,6 +61,7 @@ def _wraps(vm: Machine, call: Call) -> Value:
     def adopt(vm: Machine, wrapping: Call) -> Value:
         if isinstance(wrapper := wrapping.at(0), Function):
             wrapper.attributes["__wrapped__"] = call.at(0)
+            wrapper.attributes["__name__"] = vm.attribute(call.at(0), "__name__")
         return wrapper
 
     return Builtin("wraps", adopt)
@@ -78,7 +80,7 @@ def _cached(vm: Machine, wrapping: Call) -> Value:
         return External(wrapping.name)
 
     def run(vm: Machine, call: Call) -> Value:
-        key = tuple(key_of(each) if not isinstance(each, Unknown) else each for each in call.values)
+        key = (*call.keywords, *(each if isinstance(each, Unknown | Union) else key_of(each) for each in call.values))
         if key not in results:
             vm.write(results, key, vm.call(function, call))
         return results[key]
@@ -96,10 +98,10 @@ def _single_dispatch(vm: Machine, wrapping: Call) -> Value:
             variants.append((first, call.at(1)))
         elif not isinstance(first, Function):
             return Builtin("register", lambda vm, inner: register(vm, Call([first, inner.at(0)])))
-        elif annotation := first.code.parameters[0].annotation:
+        elif first.code.parameters and (annotation := first.code.parameters[0].annotation):
             with vm.setting(frame=first.closure):
                 variants.append((vm.evaluate(annotation), first))
-        return call.positional[-1]
+        return call.get(1) or first
 
     def run(vm: Machine, call: Call) -> Value:
         fitting = [function for cls, function in variants if instance_test(vm, call.at(0), cls)]
@@ -129,9 +131,39 @@ def _null_context(vm: Machine, call: Call) -> Value:
     return Manager(lambda vm, body: body(call.at(0)))
 
 
+@model("contextlib", "ExitStack")
+def _exit_stack(vm: Machine, call: Call) -> Value:
+    def enter(vm: Machine, entering: Call) -> Value:
+        manager, inside = entering.at(0), list[tuple[Value, bool, bool]]()
+        if isinstance(manager, Manager):  # Its gradient mode is taken over, until the stack's block ends.
+            manager.around(vm, lambda entered: inside.append((entered, vm.grad_enabled, vm.inference)))
+        if not inside:
+            return vm.invoke(vm.attribute(manager, "__enter__"))
+        entered, vm.grad_enabled, vm.inference = inside[0]
+        return entered
+
+    def around(vm: Machine, body: Callable[[Value], None]) -> None:
+        with vm.setting(grad_enabled=vm.grad_enabled, inference=vm.inference):
+            body(modelled_instance(vm, call.name, enter_context=Builtin("enter_context", enter)))
+
+    return Manager(around)
+
+
 @model("operator", "add sub mul truediv floordiv mod pow matmul and_ or_ xor eq ne lt le gt ge")
 def _operator(vm: Machine, call: Call) -> Value:
-    return vm.binary(getattr(operator, call.member).__name__.rstrip("_"), call.at(0), call.at(1))
+    return vm.binary(call.member.rstrip("_"), call.at(0), call.at(1))
+
+
+@model("operator", "iadd isub imul itruediv")
+def _in_place_operator(vm: Machine, call: Call) -> Value:
+    return vm.in_place(call.member[1:], call.at(0), call.at(1))
+
+
+@model("operator", "methodcaller")
+def _method_caller(vm: Machine, wanted: Call) -> Value:
+    arguments = wanted.with_positional(wanted.positional[1:])
+    name = as_str(wanted.at(0)) or "?"
+    return Builtin("methodcaller", lambda vm, call: vm.call(vm.attribute(call.at(0), name), arguments))
 
 
 @model("operator", "getitem")

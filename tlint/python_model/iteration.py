@@ -15,6 +15,7 @@ from tlint.values.kinds import (
     Call,
     Const,
     Dict,
+    External,
     Instance,
     Items,
     Plain,
@@ -32,6 +33,7 @@ from tlint.values.tensors import Tensor
 from tlint.values.trees import node_of
 
 from .comparison import any_of
+from .dicts import size
 from .registry import model
 from .sequences import LONGEST, concatenate
 
@@ -56,9 +58,13 @@ def _len(vm: Machine, call: Call) -> Value:
         return Const(value.shape[0])
     if isinstance(value, Const) and isinstance(value.value, str):
         return Const(len(value.value))
-    if isinstance(unwrapped(value), Seq | Dict) and not (items := vm.iterate(value)).rest:
-        return Const(len(items.known))
-    return Plain("int")
+    if isinstance(value, Const) and not isinstance(value.value, bytes):
+        vm.fail("TypeError")
+    content = unwrapped(value)
+    if isinstance(content, Seq) and not content.items.rest:
+        return Const(len(content.items.known))
+    count = size(vm, content) if isinstance(content, Dict) else None
+    return Plain("int") if count is None else Const(count)
 
 
 @model("builtins", "range")
@@ -67,7 +73,7 @@ def _range(vm: Machine, call: Call) -> Value:
     for bound in call.positional:
         range_bound(vm, bound)
     bounds = [number for each in call.positional if (number := as_int(each)) is not None]
-    if not bounds or len(bounds) < len(call.positional) or bounds[2:] == [0] or len(bounds) > 3:
+    if not bounds or call.more or len(bounds) < len(call.positional) or bounds[2:] == [0] or len(bounds) > 3:
         return vm.seq("range", (), Plain("int"))
     numbers = range(*bounds)
     if numbers[_LONGEST_RANGE:]:
@@ -90,8 +96,18 @@ def _zipped(vm: Machine, sources: list[Items]) -> Items:
     return Items(tuple(map(row, range(length))), None if closed or not sources else row(length))
 
 
-@model("builtins", "zip")
 @model("itertools", "zip_longest")
+def _zip_longest(vm: Machine, call: Call) -> Value:
+    sources, filler = [vm.iterate(each) for each in call.positional], call.at(None, "fillvalue")
+    if call.more or any(each.rest for each in sources):
+        padded = [Items(each.known, each.rest or filler) for each in sources]
+    else:
+        length = max((len(each.known) for each in sources), default=0)
+        padded = [Items(each.known + (filler,) * (length - len(each.known))) for each in sources]
+    return _zip(vm, call.with_positional([vm.seq("list", each) for each in padded]))
+
+
+@model("builtins", "zip")
 def _zip(vm: Machine, call: Call) -> Value:
     sources = [vm.iterate(each) for each in call.positional]
     if call.more:  # `zip(*rows)`, of unknown number.
@@ -104,7 +120,7 @@ def _zip(vm: Machine, call: Call) -> Value:
 
 @model("builtins", "enumerate")
 def _enumerate(vm: Machine, call: Call) -> Value:
-    items, start = vm.iterate(call.at(0)), as_int(call.at(1, "start", Const(0)))
+    items, start = vm.iterate(call.at(0, "iterable")), as_int(call.at(1, "start", Const(0)))
     numbers = Items(tuple(Const(n + (start or 0)) for n in range(len(items.known) * (start is not None))), Plain("int"))
     return vm.seq("iterator", _zipped(vm, [numbers, items]))
 
@@ -136,7 +152,11 @@ def _reversed(vm: Machine, call: Call) -> Value:
 @model("builtins", "next")
 def _next(vm: Machine, call: Call) -> Value:
     source = call.at(0)
+    if isinstance(source, Instance) and (advance := vm.member(source.cls, "__next__", source)):
+        return vm.invoke(advance)
     items = vm.iterate(source)
+    if not items.all and not call.get(1):
+        vm.fail("StopIteration")
     if isinstance(source, Seq) and items.known:
         vm.heap.write(source.state, ITEMS, Items(items.known[1:], items.rest))
     return items.known[0] if items.known else vm.join([*items.all, *call.positional[1:]])
@@ -175,6 +195,8 @@ def _accumulate(vm: Machine, call: Call) -> Value:
 def _quantify(vm: Machine, call: Call) -> Value:
     items, wanted = vm.iterate(call.at(0)), call.member == "any"
     facts = [vm.truth(each, f"{call.member}()") for each in items.all]
+    if items.rest and facts[-1] is wanted:  # There may be none like it.
+        facts[-1] = None
     found = any_of(fact if fact is None else fact == wanted for fact in facts)
     return from_fact(found if found is None else found == wanted)
 
@@ -186,7 +208,10 @@ def _order(vm: Machine, call: Call) -> Value:
     ranks = items.all if is_none(key) else [vm.invoke(key, each) for each in items.all]
     if len(ranks) > 1 or items.rest:
         compare_values(vm, call.member, ranks)
-    constants = [rank.value for rank in ranks if isinstance(rank, Const)]
+    firsts = [rank.items.known[0] if isinstance(rank, Seq) and rank.items.known else rank for rank in ranks]
+    constants = [each.value for each in firsts if isinstance(each, Const)]
+    if isinstance(ranks[0] if ranks else None, Seq) and len(set(constants)) < len(constants):
+        constants = []  # Later parts of the tuples break the tie.
     texts = [each for each in constants if isinstance(each, str)]
     numbers = [each for each in constants if isinstance(each, int | float)]
     descends = as_flag(call.get(None, "reverse"), call.member == "max")
@@ -196,7 +221,7 @@ def _order(vm: Machine, call: Call) -> Value:
     if call.member == "sorted":
         some = vm.join(items.all)
         return vm.seq("list", [some] * len(items.known), items.rest and some)
-    return vm.join(items.all) if items.all else call.at(None, "default")
+    return vm.join([*items.all, *filter(None, [None if items.known else call.get(None, "default")])])
 
 
 @model("itertools", "chain chain.from_iterable")
@@ -211,7 +236,7 @@ def _chain(vm: Machine, call: Call) -> Value:
 @model("itertools", "repeat")
 def _repeat(vm: Machine, call: Call) -> Value:
     times = as_int(call.get(1, "times"))
-    if times is None or times > LONGEST:
+    if times is None or abs(times) > LONGEST:
         return vm.seq("iterator", (), call.at(0))
     return vm.seq("iterator", [call.at(0)] * times)
 
@@ -223,7 +248,13 @@ def _count(vm: Machine, call: Call) -> Value:
 
 @model("itertools", "cycle islice")
 def _some_of(vm: Machine, call: Call) -> Value:
-    return vm.seq("iterator", (), vm.join(vm.iterate(call.at(0)).all))
+    source = call.at(0)
+    items = vm.iterate(source)
+    if call.member == "cycle" or items.rest:
+        return vm.seq("iterator", (), vm.join(items.all))
+    if isinstance(source, Seq) and source.kind == "iterator":  # It is left partly used up.
+        vm.heap.write(source.state, ITEMS, Items((), vm.join(items.all) if items.all else None))
+    return vm.item(vm.seq("iterator", items), vm.invoke(External("builtins.slice"), *call.positional[1:]))
 
 
 @model("itertools", "pairwise")
@@ -239,5 +270,5 @@ def _tuples(vm: Machine, call: Call) -> Value:
     else:
         sources, times = call.positional[:1], as_int(call.get(1, "r"))
     parts = [vm.join(vm.iterate(each).all) for each in sources]
-    row = vm.seq("tuple", parts * times) if times and times < LONGEST else vm.seq("tuple", (), vm.join(parts))
+    row = vm.seq("tuple", parts * times) if times and 0 < times < LONGEST else vm.seq("tuple", (), vm.join(parts))
     return vm.seq("iterator", (), row)

@@ -37,7 +37,8 @@ def _leave_torch(vm: Machine, call: Call, route: Literal["math", "numpy"], op: s
 
 def _math(vm: Machine, call: Call) -> Value:
     kind = "bool" if call.member.startswith("is") else "int" if call.member in _FLAT else "float"
-    return fold(vm, getattr(math, call.member, None), call) or _leave_torch(vm, call, "math", call.name, kind)
+    function = getattr(math, call.member) if call.name == f"math.{call.member}" else None
+    return fold(vm, function, call) or _leave_torch(vm, call, "math", call.name, kind)
 
 
 @family("math", "cmath", "statistics")

@@ -18,11 +18,14 @@ from tlint.values.kinds import (
     Function,
     Instance,
     Items,
+    Method,
     Seq,
+    Union,
     Unknown,
     Value,
     as_flag,
     as_str,
+    from_fact,
 )
 
 from .comparison import equal
@@ -50,19 +53,40 @@ def modelled_instance(vm: Machine, class_name: str, **attributes: Value) -> Inst
 
 
 def field_names(cls: Class) -> list[str]:
-    names: list[str] = []
+    return [name for name, _ in _fields(cls)]
+
+
+def _fields(cls: Class) -> list[tuple[str, bool]]:
+    """Return each field's name, and whether it is given by keyword alone."""
+    is_dataclass = any(_options(each) for each in cls.mro)
+    fields: dict[str, bool] = {}
     for each in reversed(cls.mro):
-        names += [*each.fields, *(entry.field_name or "" for entry in (each.code.members if each.code else ()))]
-    return [name for name in dict.fromkeys(names) if name not in ("", "_")]
+        fields.update(dict.fromkeys(each.fields, False))
+        options = _options(each)
+        by_keyword = bool(options and as_flag(options.state.get("kw_only")))
+        for entry in each.code.members if each.code and (options or not is_dataclass) else ():
+            if entry.field_name == "_":  # `_: KW_ONLY`
+                by_keyword = True
+            elif entry.field_name:
+                fields[entry.field_name] = by_keyword
+    return list(fields.items())
+
+
+def _options(cls: Class) -> Dict | None:
+    """Return what the class's own `dataclass` decorator was given."""
+    found = cls.members.frame.variables.get("__dataclass_params__") if cls.members else None
+    return found if isinstance(found, Dict) else None
 
 
 def _field_values(vm: Machine, cls: Class, call: Call) -> Iterator[tuple[str, Value]]:
     positional = call.positional[1:]
-    for name in field_names(cls):
-        default, is_given = vm.member(cls, name), True
+    for name, by_keyword in _fields(cls):
+        default, is_given = vm.member(cls, name), not by_keyword
         if isinstance(default, Instance) and default.cls.name == "dataclasses.Field":
             options = default.attributes
-            is_given = as_flag(options.get("init"), True) is not False
+            is_given = as_flag(options.get("init"), True) is not False and not as_flag(
+                options.get("kw_only"), by_keyword
+            )
             factory = options.get("default_factory") or options.get("factory")
             default = vm.invoke(factory) if factory and name not in call.keywords else options.get("default")
         given = positional.pop(0) if positional and is_given else call.keywords.get(name) or call.more
@@ -76,20 +100,38 @@ def _fill_fields(vm: Machine, call: Call) -> Value:
         for name, value in _field_values(vm, instance.cls, call):
             vm.write(instance.attributes, name, value)
         for name in ("__post_init__", "__attrs_post_init__"):
-            if finish := vm.member(instance.cls, name, instance):
-                vm.invoke(finish)
+            finish = vm.member(instance.cls, name)
+            if isinstance(finish, Function):  # Its further parameters are the fields that are `InitVar`s.
+                given = [instance.attributes.get(each.name) for each in finish.code.parameters[1:]]
+                vm.invoke(finish, instance, *filter(None, given))
     return NONE
 
 
 @model("dataclasses", "dataclass")
 @model("attr", "s define frozen mutable dataclass")
 def _dataclass(vm: Machine, call: Call) -> Value:
-    cls = call.get(0)
-    if cls is None:
-        return External(call.name)
-    if isinstance(cls, Class) and cls.members and not cls.members.lookup("__init__"):
-        cls.members.frame.variables["__init__"] = Builtin("__init__", _fill_fields)
-    return cls
+    def decorate(vm: Machine, decorated: Call) -> Value:
+        if isinstance(cls := decorated.at(0), Class) and cls.members:
+            members = cls.members.frame.variables
+            members["__dataclass_params__"] = vm.mapping(call.keywords)
+            members["__dataclass_fields__"] = Unknown("`__dataclass_fields__`")
+            if as_flag(call.get(None, "init"), True) is not False and not cls.members.lookup("__init__"):
+                members["__init__"] = Builtin("__init__", _fill_fields)
+        return cls
+
+    return decorate(vm, call) if call.positional else Builtin("dataclass", decorate)
+
+
+@model("dataclasses", "fields is_dataclass")
+def _describe(vm: Machine, call: Call) -> Value:
+    value = call.at(0)
+    cls = value.cls if isinstance(value, Instance) else value
+    is_dataclass = isinstance(cls, Class) and any(map(_options, cls.mro))
+    if call.member == "is_dataclass":
+        return from_fact(None if isinstance(cls, Unknown | Union | External) else is_dataclass, value)
+    if not (isinstance(cls, Class) and is_dataclass):
+        return Unknown("the fields of a dataclass")
+    return vm.seq("tuple", (modelled_instance(vm, "dataclasses.Field", name=Const(each)) for each in field_names(cls)))
 
 
 @model("dataclasses", "field")
@@ -113,7 +155,7 @@ def _from_fields(vm: Machine, call: Call) -> Value:
         return Unknown("a record")
     fields = {**_as_mapping(instance), **call.keywords}
     if call.member.endswith("replace"):
-        return vm.call(instance.cls, Call([], fields))
+        return vm.call(instance.cls, Call([], fields, more_keywords=call.more_keywords))
     return vm.mapping(fields) if call.member.endswith("asdict") else vm.seq("tuple", fields.values())
 
 
@@ -156,9 +198,11 @@ def _namespace(vm: Machine, call: Call) -> Value:
 
 def enum_attribute(vm: Machine, cls: Class, name: str, found: Value) -> Value:
     """Return the member that an attribute of an enumeration stands for."""
-    if name.startswith("_") or not cls.members or not isinstance(found, Const | Seq | Unknown):
+    if name.startswith("_") or not cls.members or isinstance(found, Function | Method | Descriptor):
         return found
     members = cls.members.frame.variables
+    if name not in members:
+        return found
     if (name,) not in members:
         member = members[name,] = Instance(cls, vm.new_store())
         member.attributes.update({"name": Const(name), "value": found})
@@ -176,4 +220,6 @@ def enum_members(vm: Machine, cls: Class) -> Iterator[Instance]:
 
 def enum_member(vm: Machine, cls: Class, wanted: Value) -> Value:
     members = [each for each in enum_members(vm, cls) if equal(each.attributes.get("value", NONE), wanted) is not False]
+    if not members and not isinstance(wanted, Instance) and not vm.member(cls, "_missing_"):
+        vm.fail("ValueError")
     return wanted if isinstance(wanted, Instance) else vm.join(members)

@@ -117,6 +117,8 @@ def modelled_bases(name: str) -> tuple[tuple[str, ...], bool]:
     if name in CLOSED_CLASSES:
         return CLOSED_CLASSES[name], False
     package, _, member = name.rpartition(".")
+    if member in ("Mapping", "MutableMapping") and package in ("typing", "collections.abc"):
+        return (() if name == "collections.abc.Mapping" else ("collections.abc.Mapping",)), True
     if package == "torch.nn":
         layer = stock_layer(member)
         mixins = ("LazyModuleMixin",) if layer and "lazy" in layer.flags else ()

@@ -1,8 +1,9 @@
-"""Strings, numbers and the conversions to them."""
+"""Numbers, the conversions to them, and the attributes of scalars."""
 
 from __future__ import annotations
 
 import builtins
+import math
 from typing import TYPE_CHECKING
 
 from tlint.torch_model import escapes
@@ -20,22 +21,24 @@ from tlint.values.kinds import (
     Union,
     Unknown,
     Value,
-    as_str,
     from_fact,
     is_none,
     is_opaque,
 )
 from tlint.values.tensors import Tensor
-from tlint.values.trees import leaves, node_of
+from tlint.values.trees import node_of
 
-from .registry import Model, family, model
+from .registry import model
 
 if TYPE_CHECKING:
     from tlint.interpreter.machine import Machine
 
-_DEVICE_TYPE = Plain("str", hint="device")
+DEVICE_TYPE = Plain("str", hint="device")
 _NOT_CONSTANT = object()
-_LONGEST_TEXT = 1000
+LONGEST_TEXT = 1000
+_LARGEST = 2**64
+#: Their cost does not grow with the size of a number.
+_CHEAP = (int, float, abs, str, format, math.sqrt, math.log, math.log2)
 
 
 def scalar_attribute(vm: Machine, owner: Const | Plain, name: str) -> Value | None:
@@ -54,63 +57,36 @@ def scalar_attribute(vm: Machine, owner: Const | Plain, name: str) -> Value | No
     if owner.kind == "dtype" and name == "is_floating_point":
         return from_fact(owner.hint == "float" if owner.hint else None)
     if owner.kind == "device" and name == "type":
-        return _DEVICE_TYPE
+        return DEVICE_TYPE
     return Unknown(f"`.{name}`", owner.node) if owner.kind in ("dtype", "device") or hasattr(0.0, name) else None
 
 
-def constant_of(value: Value) -> object:
-    if isinstance(value, Seq) and not value.items.rest:
-        parts = tuple(map(constant_of, value.items.known))
+def _constant_of(value: Value, depth: int = 2) -> object:
+    if isinstance(value, Seq) and depth and not value.items.rest:
+        parts = tuple(_constant_of(each, depth - 1) for each in value.items.known)
         return _NOT_CONSTANT if _NOT_CONSTANT in parts else parts
-    return value.value if isinstance(value, Const) else _NOT_CONSTANT
+    if not isinstance(value, Const) or (isinstance(value.value, int) and abs(value.value) > _LARGEST):
+        return _NOT_CONSTANT
+    return _NOT_CONSTANT if isinstance(value.value, str | bytes) and len(value.value) > LONGEST_TEXT else value.value
 
 
 def fold(vm: Machine, function: object, call: Call) -> Value | None:
     """Apply one of Python's own pure functions to constants. Nothing of the user's is run."""
-    arguments = [constant_of(each) for each in call.positional]
-    if call.keywords or call.more or _NOT_CONSTANT in arguments or not callable(function):
+    arguments = [_constant_of(each) for each in call.positional]
+    keywords = {name: _constant_of(each) for name, each in call.keywords.items()}
+    values = [*arguments, *keywords.values()]
+    if call.more or call.more_keywords or _NOT_CONSTANT in values or not callable(function):
         return None
-    if any(isinstance(each, int) and abs(each) > _LONGEST_TEXT for each in arguments):
-        return None
+    if function not in _CHEAP and any(isinstance(each, int) and abs(each) > LONGEST_TEXT for each in values):
+        return None  # It may be a width or a count.
     try:
-        result = function(*arguments)
+        result = function(*arguments, **keywords)
     except (TypeError, ValueError, ArithmeticError, LookupError):
         return None
     if isinstance(result, list | tuple):
         return vm.seq(type(result).__name__, map(Const, result))
-    return None if isinstance(result, str) and len(result) > _LONGEST_TEXT else Const(result)
-
-
-def _string_method(vm: Machine, call: Call) -> Value:
-    name, text = call.member, as_str(call.at(0))
-    if name in ("format", "__mod__"):
-        has_spec = name == "__mod__" or ":" in (text or "")
-        for each in call.values[1:]:
-            for leaf in leaves(each):
-                escapes.format_value(vm, leaf, has_spec=has_spec and "%s" not in (text or ""))
-        if text is None or ":" in text or "." in text.partition("{")[2].partition("}")[0] or name == "__mod__":
-            return Plain("str")
-    if folded := fold(vm, getattr(str, name), call):
-        return folded
-    if name in ("split", "rsplit", "splitlines", "partition", "rpartition"):
-        return vm.seq("list", (), Plain("str"))
-    is_test = name.startswith("is") or name.endswith("with")
-    return Plain("bool" if is_test else "int" if name in ("find", "index", "count") else "str")
-
-
-@family("builtins.str")
-def _find_string_method(name: str) -> Model | None:
-    return _string_method if hasattr(str, name.rpartition(".")[2]) else None
-
-
-@model("builtins", "str repr format")
-def _to_text(vm: Machine, call: Call) -> Value:
-    value = call.at(0, default=Const(""))
-    if isinstance(value, Plain) and value.kind == "device":
-        return _DEVICE_TYPE
-    if call.member == "format":
-        return escapes.format_value(vm, value, has_spec=bool(call.get(1)))
-    return (isinstance(value, Const) and fold(vm, getattr(builtins, call.member), call)) or Plain("str")
+    is_kept = len(result) <= LONGEST_TEXT if isinstance(result, str) else isinstance(result, int | float | complex)
+    return Const(result) if is_kept else None
 
 
 @model("builtins", "print")
@@ -146,7 +122,13 @@ def _to_number(vm: Machine, call: Call) -> Value:
 @model("builtins", "abs")
 def _abs(vm: Machine, call: Call) -> Value:
     value = call.at(0)
-    return unary_operator(vm, "abs", value) if isinstance(value, Tensor) else fold(vm, abs, call) or value
+    if isinstance(value, Union):
+        return vm.join(_abs(vm, Call([each])) for each in value.options)
+    if isinstance(value, Instance):
+        return vm.invoke(vm.attribute(value, "__abs__"))
+    if isinstance(value, Const):
+        return fold(vm, abs, call) or Plain("number")
+    return unary_operator(vm, "abs", value) if isinstance(value, Tensor) else value
 
 
 @model("builtins", "pow")

@@ -9,6 +9,7 @@ from tlint.values.kinds import (
     NONE,
     Call,
     Const,
+    Instance,
     Items,
     Plain,
     Seq,
@@ -20,7 +21,8 @@ from tlint.values.kinds import (
     unwrapped,
 )
 
-from .comparison import equal
+from .comparison import contains, equal
+from .dicts import is_known_key, key_of
 from .registry import model, returns
 
 if TYPE_CHECKING:
@@ -39,8 +41,9 @@ def concatenate(vm: Machine, first: Items, second: Items) -> Items:
 
 def distinct(vm: Machine, items: Items) -> Items:
     """Return the items of a set. Where two may be equal, their number is unknown."""
-    if all(isinstance(each, Const) for each in items.known):
-        return Items(tuple({each.value: each for each in items.known if isinstance(each, Const)}.values()), items.rest)
+    unique = {key_of(each): each for each in items.known}
+    if all(is_known_key(key) and not isinstance(key, Instance) for key in unique):
+        return Items(tuple(unique.values()), items.rest)
     return Items(items.known[:1], vm.join(items.all)) if len(items.known) > 1 else items
 
 
@@ -71,6 +74,8 @@ def read(vm: Machine, source: Seq, index: Value) -> Value:
         return items.known[position]
     if position is not None and items.rest:
         return items.rest if position >= 0 else vm.join([*items.known[position:], items.rest])
+    if position is not None:
+        vm.fail("IndexError")
     return vm.join(items.all)
 
 
@@ -81,7 +86,13 @@ def _replace(vm: Machine, target: Seq, items: Items, added: Value = NONE) -> Non
 def write(vm: Machine, target: Seq, index: Value, value: Value) -> None:
     items, position = target.items, as_int(index)
     if isinstance(index, Slice):
-        _replace(vm, target, _unordered(vm, concatenate(vm, items, vm.iterate(value))), value)
+        bounds, new = _bounds(index), vm.iterate(value)
+        if bounds and bounds.step is None and not (items.rest or new.rest) and len(items.known + new.known) <= LONGEST:
+            known = list(items.known)
+            known[bounds] = new.known
+            _replace(vm, target, Items(tuple(known)), value)
+        else:
+            _replace(vm, target, _unordered(vm, concatenate(vm, items, new)), value)
     elif position is not None and (0 if items.rest else -len(items.known)) <= position < len(items.known):
         known = list(items.known)
         known[position] = value
@@ -101,7 +112,19 @@ def extend(vm: Machine, target: Seq, source: Value) -> None:
     _replace(vm, target, distinct(vm, items) if target.kind == "set" else items, source)
 
 
-def forget_order(vm: Machine, target: Seq) -> None:
+def delete(vm: Machine, target: Seq, index: Value) -> None:
+    known = list(target.items.known)
+    position, bounds = as_int(index), _bounds(index) if isinstance(index, Slice) else None
+    if position is not None and -len(known) <= position < len(known):
+        bounds = slice(position, position + 1 or None)
+    if bounds and not target.items.rest:
+        del known[bounds]
+        _replace(vm, target, Items(tuple(known)))
+    else:
+        _forget_order(vm, target)
+
+
+def _forget_order(vm: Machine, target: Seq) -> None:
     _replace(vm, target, _unordered(vm, target.items))
 
 
@@ -117,11 +140,24 @@ def combine(vm: Machine, op: str, left: Value, right: Value) -> Value | None:
         return vm.seq(left.kind, concatenate(vm, left.items, vm.iterate(right)))
     if op == "mul":
         times = as_int(right)
-        is_known = times is not None and not left.items.rest and times * len(left.items.known) <= LONGEST
+        is_known = times is not None and not left.items.rest and abs(times) * max(len(left.items.known), 1) <= LONGEST
         return vm.seq(left.kind, Items(left.items.known * (times or 0)) if is_known else _unordered(vm, left.items))
+    if op == "or" and left.kind == "tuple":  # A union of types.
+        return vm.seq("tuple", concatenate(vm, left.items, Items((right,))))
     if op in ("or", "and", "sub", "xor"):
-        return vm.seq("set", _unordered(vm, concatenate(vm, left.items, vm.iterate(right))))
+        return vm.seq("set", _set_operation(vm, op, left, right))
     return Plain("bool")
+
+
+def _set_operation(vm: Machine, op: str, left: Seq, right: Value) -> Items:
+    if op in ("or", "xor"):
+        both = distinct(vm, concatenate(vm, left.items, vm.iterate(right)))
+        return both if op == "or" else _unordered(vm, both)
+    other = vm.seq("set", vm.iterate(right))
+    facts = [contains(vm, other, each) for each in left.items.known]
+    if None in facts or left.items.rest:
+        return _unordered(vm, left.items)
+    return Items(tuple(each for each, fact in zip(left.items.known, facts, strict=True) if fact == (op == "and")))
 
 
 def _receiver(vm: Machine, call: Call) -> Seq:
@@ -133,13 +169,32 @@ def _receiver(vm: Machine, call: Call) -> Seq:
 @model("torch", "Size")
 def _collect(vm: Machine, call: Call) -> Value:
     kind = {"iter": "iterator", "frozenset": "set", "Size": "tuple"}.get(call.member, call.member)
-    items = vm.iterate(call.at(0)) if call.positional else Items()
+    source = call.get(0)
+    if isinstance(source, Seq) and source.kind == kind == "iterator":
+        return source
+    if isinstance(source, Const) and not isinstance(source.value, str | bytes):
+        vm.fail("TypeError")
+    items = vm.iterate(source) if source else Items()
     return vm.seq(kind, distinct(vm, items) if kind == "set" else items)
 
 
 @model("collections", "deque")
 def _deque(vm: Machine, call: Call) -> Value:
     return vm.seq("list", vm.iterate(call.at(0)) if call.positional else Items())
+
+
+@model("builtins.list", "union intersection difference")
+def _set_method(vm: Machine, call: Call) -> Value:
+    result = _receiver(vm, call)
+    for other in call.positional[1:]:
+        op = {"union": "or", "intersection": "and", "difference": "sub"}[call.member]
+        result = vm.seq("set", _set_operation(vm, op, result, other))
+    return result
+
+
+@model("builtins.list", "__getitem__")
+def _read(vm: Machine, call: Call) -> Value:
+    return vm.item(_receiver(vm, call), call.at(1))
 
 
 @model("builtins.list", "copy")
@@ -162,9 +217,9 @@ def _extend(vm: Machine, call: Call) -> Value:
 
 @model("builtins.list", "insert appendleft")
 def _insert(vm: Machine, call: Call) -> Value:
-    target, value = _receiver(vm, call), call.positional[-1]
+    target, value = _receiver(vm, call), call.at(2 if call.member == "insert" else 1)
     position, items = as_int(call.at(1)) if call.member == "insert" else 0, target.items
-    if position is None or (items.rest and not 0 <= position <= len(items.known)):
+    if position is None or len(items.known) >= LONGEST or (items.rest and not 0 <= position <= len(items.known)):
         _replace(vm, target, _unordered(vm, Items((*items.all, value))), value)
     else:
         _replace(vm, target, Items((*items.known[:position], value, *items.known[position:]), items.rest), value)
@@ -175,24 +230,22 @@ def _insert(vm: Machine, call: Call) -> Value:
 def _pop(vm: Machine, call: Call) -> Value:
     target = _receiver(vm, call)
     index = call.at(1, default=Const(-1 if call.member == "pop" else 0))
-    value, position, known = read(vm, target, index), as_int(index), list(target.items.known)
-    if position is not None and not target.items.rest and -len(known) <= position < len(known):
-        del known[position]
-        _replace(vm, target, Items(tuple(known)))
-    else:
-        forget_order(vm, target)
+    value = read(vm, target, index)
+    delete(vm, target, index)
     return value
 
 
-@model("builtins.list", "remove discard sort reverse clear")
+@model("builtins.list", "remove discard sort reverse clear rotate difference_update intersection_update")
 def _rearrange(vm: Machine, call: Call) -> Value:
     target = _receiver(vm, call)
     if call.member == "clear":
         _replace(vm, target, Items())
     elif call.member == "reverse" and not target.items.rest:
         _replace(vm, target, Items(target.items.known[::-1]))
+    elif call.member in ("remove", "discard") and as_int(position := _index(vm, call)) is not None:
+        delete(vm, target, position)
     else:
-        forget_order(vm, target)
+        _forget_order(vm, target)
     return NONE
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import builtins
 from typing import TYPE_CHECKING
 
 from tlint.torch_model.module_tree import forget_modes, is_module
 from tlint.values.kinds import (
     NONE,
+    REST,
     Builtin,
     Call,
     Class,
@@ -32,6 +34,7 @@ from tlint.values.kinds import (
     options,
     unwrapped,
 )
+from tlint.values.signals import Raised
 from tlint.values.tensors import Tensor
 from tlint.vocabulary.transforms import Fact
 
@@ -57,17 +60,21 @@ _CLASS_NAMES = {
     "set": {"set", "Set", *_SEQUENCE} - {"Sequence"},
     "iterator": {"Iterable", "Iterator"},
     "dict": {"dict", "Dict", "Mapping", "MutableMapping", *_SEQUENCE} - {"Sequence"},
-    "tensor": {"Tensor", "Iterable", "Sized"},
+    "tensor": {"Tensor", "Variable", "Iterable", "Sized"},
 }
 #: Those that it may be an instance of.
 _POSSIBLE_NAMES = {
     "number": {"int", "float", "Integral"},
     "array": {"ndarray", "float", "int", "generic", "number", "floating", "integer", *_NUMBER, *_SEQUENCE},
     "tuple": {"Size"},
-    "dict": {"OrderedDict", "defaultdict"},
+    "dict": {"OrderedDict", "defaultdict", "ChainMap"},
+    "list": {"deque"},
+    "set": {"frozenset", "KeysView", "ItemsView"},
+    "iterator": {"Generator", "GeneratorType", "map", "zip"},
     "tensor": {"FloatTensor", "LongTensor", "DoubleTensor", "BoolTensor"},
 }
-_PROTOCOLS = {"Callable": "__call__", "Iterable": "__iter__", "Sized": "__len__"}
+_PROTOCOLS = {"Iterable": "__iter__", "Iterator": "__next__", "Sized": "__len__", "Container": "__contains__"}
+_KNOWN_PACKAGES = ("builtins", "typing", "types", "collections", "numbers", "functools", "torch", "numpy")
 
 
 def kind_of(value: Value) -> str:
@@ -93,24 +100,40 @@ def instance_test(vm: Machine, value: Value, classes: Value) -> Fact:
     if isinstance(classes, Class) and classes.members:
         is_structural = "typing.Protocol" in classes.ancestry
         return None if is_structural or (isinstance(value, Tensor) and value.presumed) else False
-    return _is_modelled_instance(vm, value, classes.name.rpartition(".")[2])
+    package, name = classes.name.partition(".")[0], classes.name.rpartition(".")[2]
+    if package == "typing" and name in ("Union", "Optional", "Any"):
+        return None
+    if package not in _KNOWN_PACKAGES and not isinstance(value, Class | External):
+        return False  # Another library's `Tensor` or `Number` is not ours.
+    return _is_modelled_instance(vm, value, name)
 
 
 def _is_modelled_instance(vm: Machine, value: Value, name: str) -> Fact:
     if name == "Callable":
         return _is_callable(vm, value)
-    if isinstance(value, Instance) and name in _PROTOCOLS and vm.member(value.cls, _PROTOCOLS[name]):
-        return True
+    if name in ("object", "Hashable"):
+        return name == "object" or None
+    if isinstance(value, Instance):
+        bases = [each.rpartition(".")[2] for each in value.cls.ancestry if not each.startswith("torch.")]
+        if name in bases or any(name in _CLASS_NAMES.get(each, ()) for each in bases):
+            return True
+        if name in _PROTOCOLS and vm.member(value.cls, _PROTOCOLS[name]):
+            return True
+        if name.endswith(("Error", "Exception")) and any(each.endswith(("Error", "Exception")) for each in bases):
+            return None
     if isinstance(value, Tensor) and name in ("Parameter", "UninitializedParameter", "UninitializedBuffer"):
         is_cold = as_flag(value.state.get("cold"))
         return (value.role == "parameter" if value.certain else None) if name == "Parameter" else is_cold
     if isinstance(value, Class | External):
         is_class = isinstance(value, Class) or value.name.rpartition(".")[2][:1].isupper()
-        return is_class if name == "type" else None if name in ("dtype", "FunctionType") and not is_class else False
+        if name == "type":
+            return is_class or isinstance(getattr(builtins, value.name.removeprefix("builtins."), None), type)
+        is_setting = isinstance(value, External) and not is_modelled(value.name) and name in _CLASS_NAMES
+        return None if (is_setting or name in ("dtype", "FunctionType")) and not is_class else False
     kind = kind_of(unwrapped(value))
     if isinstance(value, Builtin) and name == "Module" and value.wrapped:
         return _is_modelled_instance(vm, value.wrapped, name) or None
-    if name in (kind, "object", {"function": "FunctionType", "method": "MethodType"}.get(kind)):
+    if name in (kind, {"function": "FunctionType", "method": "MethodType"}.get(kind)):
         return True
     if isinstance(value, Builtin) and name == value.name:
         return True
@@ -150,6 +173,8 @@ def _callable(vm: Machine, call: Call) -> Value:
 @model("builtins", "type")
 def _type(vm: Machine, call: Call) -> Value:
     value = call.at(0)
+    if isinstance(value, Union):
+        return vm.join(_type(vm, Call([each])) for each in value.options)
     if isinstance(value, Instance | Tensor) and value.cls:
         return value.cls
     if isinstance(value, Tensor):
@@ -161,24 +186,49 @@ def _type(vm: Machine, call: Call) -> Value:
 
 @model("builtins", "getattr hasattr")
 def _getattr(vm: Machine, call: Call) -> Value:
-    owner, default = call.at(0), call.get(2)
-    if isinstance(names := call.at(1), Union):
-        return vm.join(
-            _getattr(vm, call.with_positional([owner, each, *call.positional[2:]])) for each in names.options
-        )
-    name = as_str(names)
+    owners, names = options(call.at(0)), options(call.at(1))
+    if call.member == "hasattr":
+        return from_fact(agreed(_has(vm, owner, as_str(name)) for owner in owners for name in names), call.at(0))
+    default = call.get(2)
+    owners = tuple(each for each in owners if default or not is_none(each))
+    return vm.join(_attribute_or(vm, owner, as_str(name), default) for owner in owners for name in names)
+
+
+def _probe(vm: Machine, owner: Value, name: str) -> Value | None:
+    try:
+        return vm.find_attribute(owner, name)
+    except Raised:
+        return None
+
+
+def _may_be_unset(vm: Machine, owner: Value, name: str) -> bool:
+    return isinstance(owner, Instance | Function) and vm.unsure.holds(owner.attributes, name)
+
+
+def _has(vm: Machine, owner: Value, name: str | None) -> Fact:
+    if name is None or (isinstance(owner, Tensor) and owner.presumed) or _may_be_unset(vm, owner, name):
+        return None
+    found = _probe(vm, owner, name)
+    if found is None or (isinstance(owner, Instance) and name in owner.attributes):
+        return found is not None
+    if isinstance(owner, Const | Seq | Dict):
+        return True
+    is_guess = isinstance(found, Unknown) or (isinstance(found, External) and not is_modelled(found.name))
+    return None if is_guess or found is owner else True
+
+
+def _attribute_or(vm: Machine, owner: Value, name: str | None, default: Value | None) -> Value:
     if name is None:
-        return Plain("bool") if call.member == "hasattr" else Unknown("an attribute with a computed name")
-    if isinstance(owner, Tensor) and owner.presumed and (default or call.member == "hasattr"):
-        return Plain("bool") if call.member == "hasattr" else Unknown(f"`.{name}`")
-    found = vm.find_attribute(owner, name)
-    if call.member == "getattr":
-        return found or default or Unknown(f"`.{name}`")
-    is_unsure = isinstance(owner, Union) or (isinstance(found, External) and not is_modelled(found.name))
-    is_own = isinstance(owner, Instance) and name in owner.attributes
-    return from_fact(
-        None if found and (is_unsure or isinstance(found, Unknown)) and not is_own else found is not None, owner
-    )
+        return Unknown("an attribute with a computed name")
+    if default is None:
+        if found := vm.find_attribute(owner, name):
+            return found
+        vm.fail("AttributeError")
+        return Unknown(f"`.{name}`")
+    if isinstance(owner, Tensor) and owner.presumed:
+        return Unknown(f"`.{name}`")
+    found = _probe(vm, owner, name) or default
+    return vm.join([found, default]) if _may_be_unset(vm, owner, name) else found
 
 
 @model("builtins", "setattr")
@@ -191,7 +241,16 @@ def _setattr(vm: Machine, call: Call) -> Value:
         vm.set_attribute(owner, name, call.at(2))
     elif is_module(owner) and not vm.initialising:
         forget_modes(vm, owner)  # Any of its layers may have been replaced.
+    elif isinstance(owner, Instance) and not owner.cls.is_open:
+        vm.write(owner.attributes, REST, Unknown("an attribute with a computed name"))
     return NONE
+
+
+@model("builtins.object", "__getattribute__")
+def _own_attribute(vm: Machine, call: Call) -> Value:
+    owner, name = call.at(0), as_str(call.at(1))
+    found = owner.attributes.get(name) if isinstance(owner, Instance) else None
+    return found or Unknown(f"`.{name}`")
 
 
 @model("builtins", "delattr")
@@ -204,6 +263,23 @@ def _delattr(vm: Machine, call: Call) -> Value:
 @model("builtins", "vars")
 def _vars(vm: Machine, call: Call) -> Value:
     return vm.attribute(call.at(0), "__dict__")
+
+
+@model("builtins", "globals")
+def _globals(vm: Machine, call: Call) -> Value:
+    names, module = vm.mapping({REST: Unknown("a global name")}), vm.frame.module
+
+    def look_up(name: str) -> None:
+        if value := module.lookup(name):
+            names.state[name] = value
+
+    names.on_miss = look_up
+    return names
+
+
+@model("builtins", "locals")
+def _locals(vm: Machine, call: Call) -> Value:
+    return vm.mapping(vm.frame.variables) if vm.frame.code else Unknown("`locals()`")
 
 
 @model("builtins", "super")

@@ -77,21 +77,23 @@ class ExpressionLowering:
         except (SyntaxError, ValueError):
             return ir.Expr(self.at(node))
 
-    def text(self, node: cst.FormattedString | cst.ConcatenatedString) -> ir.Expr:
-        parts: list[str | tuple[ir.Expr, bool]] = []
-        pending: list[cst.CSTNode] = [node]
+    def text(self, node: cst.CSTNode, pieces: Sequence[cst.CSTNode] = ()) -> ir.Text:
+        parts: list[str | tuple[ir.Expr, str, ir.Text | None]] = []
+        pending = list(reversed(pieces or [node]))
         while pending:
             part = pending.pop()
             if isinstance(part, cst.ConcatenatedString):
                 pending += [part.right, part.left]
             elif isinstance(part, cst.FormattedString):
                 pending += reversed(part.parts)
-            elif isinstance(part, cst.FormattedStringText):
-                parts.append(part.value)
             elif isinstance(part, cst.FormattedStringExpression):
-                parts.append((self.expression(part.expression), bool(part.format_spec) and not part.conversion))
-            else:
-                parts.append((self.expression(part), False))
+                spec = self.text(part, part.format_spec) if part.format_spec else None
+                parts += [(ir.Expr(self.at(part)), "", None)] if part.equal else []
+                parts.append((self.expression(part.expression), part.conversion or "", spec))
+            elif isinstance(part, cst.FormattedStringText) and "\\" not in part.value:
+                parts.append(part.value.replace("{{", "{").replace("}}", "}"))
+            else:  # A plain string, or text with an escape, which is left unknown.
+                parts.append((self.expression(part), "", None))
         return ir.Text(self.at(node), parts)
 
     def subscript(self, node: cst.Subscript) -> ir.Expr:

@@ -107,9 +107,9 @@ class Comprehension(Expr):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Text(Expr):
-    """An f-string. A field is its expression and whether it has a format specification."""
+    """An f-string. A field is its expression, its conversion (`r`, `s`, `a` or nothing) and its format."""
 
-    parts: list[str | tuple[Expr, bool]]
+    parts: list[str | tuple[Expr, str, Text | None]]
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -179,7 +179,13 @@ class Return(Stmt):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Jump(Stmt):
-    kind: Literal["break", "continue", "raise"]
+    kind: Literal["break", "continue"]
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Raise(Stmt):
+    #: The last name of the exception's class; empty where the statement does not show it.
+    name: str
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -283,8 +289,14 @@ def root_name(expr: Expr) -> str | None:
     return expr.name if isinstance(expr, Name) else None
 
 
+def last_name(expr: Expr | None) -> str:
+    """Return `b` for `a.b` and for `a.b(c)`."""
+    expr = expr.callee if isinstance(expr, Call) else expr
+    return expr.name if isinstance(expr, Name | Attribute) else ""
+
+
 def only_raises(body: list[Stmt]) -> bool:
-    return bool(body) and isinstance(body[-1], Jump) and body[-1].kind == "raise"
+    return bool(body) and isinstance(body[-1], Raise)
 
 
 def import_module(at: Place, module: str, alias: str | None) -> Import:

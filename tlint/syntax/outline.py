@@ -60,7 +60,7 @@ class _Index:
         entries: list[ir.Entry] = []
         for group in _by_line(body):
             first = group[0]
-            if isinstance(first, ast.If) and ast.unparse(first.test).endswith("TYPE_CHECKING"):
+            if isinstance(first, ast.If) and _is_type_checking(first.test):
                 # Packages that import lazily say here what they will hold.
                 entries += [self._import(each) for each in first.body if isinstance(each, ast.Import | ast.ImportFrom)]
                 if not first.orelse:
@@ -125,6 +125,10 @@ class _Index:
         return Lowering(snippet).class_(libcst.ensure_type(snippet.statements()[0], libcst.ClassDef), members)
 
 
+def _is_type_checking(test: ast.expr) -> bool:
+    return getattr(test, "attr" if isinstance(test, ast.Attribute) else "id", None) == "TYPE_CHECKING"
+
+
 def _by_line(body: Sequence[ast.stmt]) -> list[list[ast.stmt]]:
     """Group the statements that `;` puts on one line."""
     groups: list[list[ast.stmt]] = []
@@ -146,6 +150,8 @@ def _targets(node: ast.AST) -> list[ast.expr]:
         return node.targets
     if isinstance(node, ast.AugAssign | ast.For) or (isinstance(node, ast.AnnAssign) and node.value):
         return [node.target]
+    if isinstance(node, ast.With):
+        return [item.optional_vars for item in node.items if item.optional_vars]
     return []
 
 
@@ -156,6 +162,8 @@ def _bound_names(node: ast.AST) -> Iterator[str]:
         yield from (each.asname or each.name.partition(".")[0] for each in node.names)
     elif isinstance(node, ast.Name):
         yield node.id
+    elif isinstance(node, ast.Starred):
+        yield from _bound_names(node.value)
     else:
         for part in node.elts if isinstance(node, ast.Tuple | ast.List) else [*_targets(node), *_blocks(node)]:
             yield from _bound_names(part)

@@ -58,7 +58,7 @@ def _sequence_tests(
         shift = count
         if element.name:
             middle = ir.Slice(at, (ir.Constant(at, position), ir.Constant(at, position + 1 - count or None), None))
-            tests.append(_bind(at, element.name.value, ir.Subscript(at, subject, middle)))
+            tests.append(_bind(at, element.name.value, _call(at, "list", ir.Subscript(at, subject, middle))))
     return tests
 
 

@@ -94,8 +94,7 @@ class Lowering(ExpressionLowering):
         for handler in node.handlers:
             caught = self.optional(handler.type)
             classes = caught.items if isinstance(caught, ir.Display) else [caught] if caught else []
-            names = frozenset(each.name if isinstance(each, ir.Name | ir.Attribute) else "" for each in classes)
-            handlers.append(ir.Handler(names, self.block(handler.body.body)))
+            handlers.append(ir.Handler(frozenset(map(ir.last_name, classes)), self.block(handler.body.body)))
         body = self.block(node.body.body)
         return [ir.Try(self.at(node), body, handlers, self.suite(node.orelse), self.suite(node.finalbody))]
 
@@ -157,10 +156,17 @@ def _bound_names(parts: Iterable[ir.Stmt | ir.Expr]) -> Iterator[str]:
             yield from _bound_names(part.targets)
         elif isinstance(part, ir.AugAssign):
             yield from _bound_names([part.target])
+        elif isinstance(part, ir.Starred):
+            yield from _bound_names([part.value])
         elif isinstance(part, ir.If):
             yield from _bound_names(part.then + part.otherwise)
-        elif isinstance(part, ir.For | ir.While | ir.With | ir.Try):
+        elif isinstance(part, ir.For | ir.With):
+            yield from _bound_names([*filter(None, [part.target]), *part.body])
+        elif isinstance(part, ir.While):
             yield from _bound_names(part.body)
+        elif isinstance(part, ir.Try):
+            handled = [statement for handler in part.handlers for statement in handler.body]
+            yield from _bound_names(part.body + handled + part.otherwise + part.finally_)
 
 
 _LOWERINGS: dict[str, Callable[[Lowering, Any], list[ir.Stmt]]] = {
@@ -183,7 +189,7 @@ _LOWERINGS: dict[str, Callable[[Lowering, Any], list[ir.Stmt]]] = {
     "FunctionDef": Lowering.function,
     "ClassDef": Lowering.class_,
     "Return": lambda s, n: [ir.Return(s.at(n), s.or_none(n.value, n))],
-    "Raise": lambda s, n: [ir.Jump(s.at(n), "raise")],
+    "Raise": lambda s, n: [ir.Raise(s.at(n), ir.last_name(s.optional(n.exc)))],
     "Break": lambda s, n: [ir.Jump(s.at(n), "break")],
     "Continue": lambda s, n: [ir.Jump(s.at(n), "continue")],
     "Assert": lambda s, n: [ir.Assert(s.at(n), s.expression(n.test))],

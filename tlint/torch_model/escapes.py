@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from tlint.python_model.registry import model
 from tlint.values.flow import flat
-from tlint.values.kinds import NO_LAYERS, Call, Const, Plain, Slice, Value, options
+from tlint.values.kinds import NO_LAYERS, NONE, Call, Const, Plain, Slice, Value, options
 from tlint.values.tensors import RECORDING_MODES, Tensor
 from tlint.values.trees import tensors_in
 from tlint.vocabulary.events import Branch, Escape
@@ -105,12 +105,11 @@ def as_python_index(vm: Machine, index: Value) -> Value:
     return index
 
 
-def format_value(vm: Machine, value: Value, *, has_spec: bool) -> Value:
+def format_value(vm: Machine, value: Value, *, has_spec: bool) -> None:
     for each in options(value):
         is_batched = isinstance(each, Tensor) and any(layer.mode is Mode.VMAP for layer in each.carried)
         if isinstance(each, Tensor) and (has_spec or (is_batched and each.shape == ())):
             escape(vm, each, "format", "format")
-    return Const(str(value.value)) if isinstance(value, Const) and not has_spec else Plain("str")
 
 
 def print_values(vm: Machine, values: Sequence[Value]) -> None:
@@ -143,3 +142,10 @@ def compare_values(vm: Machine, builtin: str, values: Sequence[Value]) -> None:
     if vm.stack and (tensors := tensors_in(*values)):
         op = builtin if builtin == "sorted" else f"{builtin}()"
         vm.emit(Branch(stack=vm.stack, op=op, form="extremum", value=operand(vm, *tensors), inference=vm.inference))
+
+
+@model("torch", "_assert")
+def _assert(vm: Machine, call: Call) -> Value:
+    if isinstance(condition := call.at(0, "condition"), Tensor) and not _is_traced(vm):  # A tracer records the check.
+        branch_on(vm, condition, call.name, "assert", only_checks=True)
+    return NONE
