@@ -24,7 +24,7 @@ from .court import convict
 from .describe import Statement
 from .operands import operand_of
 from .operation import Operation
-from .places import BLAMABLE, Spot, Trail, entries, raised_at, shown, torch_part
+from .places import BLAMABLE, Spot, Trail, callers, entries, raised_at, shown, torch_part
 from .suspects import Suspect, accuse_of_error, step_at
 
 _LAZY_STEPS = ("_infer_parameters", "initialize_parameters", "materialize")
@@ -60,7 +60,7 @@ def uncaught(error: BaseException | None) -> None:
 
 def explain(call: Call, calls: list[Call], error: BaseException) -> Suspect | None:
     """Return the suspect that accounts for the exception that ends a call."""
-    stack = (*stack_of(calls), *(_layers_in(error) if call.layer.mode is Mode.COMPILE else ()))
+    stack = (*stack_of(calls), *(_unseen_layers(call, error) if call.layer.mode is Mode.COMPILE else ()))
     for cause in _chain(error):
         steps = list(entries(cause.__traceback__))
         trail = trail_to(cause, call)
@@ -130,9 +130,12 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or (error.__context__ if is_torchs else None)
 
 
-def _layers_in(error: BaseException) -> list[Layer]:
+def _unseen_layers(call: Call, error: BaseException) -> list[Layer]:
+    """Return the transforms inside a compiled call: those that Dynamo traced, and those that ran after a break."""
+    seen = {each.frame for each in THREAD.calls}
+    names = [frame.f_code.co_name for frame in callers(call.frame) if frame not in seen][::-1]
     traced = [frame.name for frame in compilers.traced_frames(error)]
-    names = traced or [raised_at(step).function for step in entries(error.__traceback__)]
+    names += traced or [raised_at(step).function for step in entries(error.__traceback__)]
     return [Layer(*functorch.LEVEL_HOLDERS[name]) for name in names if name in functorch.LEVEL_HOLDERS]
 
 

@@ -145,7 +145,7 @@ def _computes(handler: ast.ExceptHandler) -> bool:
 
 def is_only_kept(spot: Spot) -> bool:
     """Tell whether a number goes straight into a log, a message or a running total."""
-    for node, *ancestors in candidates(spot)[:1]:
+    for node, *ancestors in candidates(spot)[-1:]:
         for parent in ancestors:
             if isinstance(parent, ast.Expr | ast.JoinedStr | ast.Compare | ast.Dict):
                 return True

@@ -45,6 +45,16 @@ def test_a_transform_that_fails_inside_compiled_code(fullgraph):
 
 
 @needs_compile
+@expect("error")
+def test_a_failure_in_the_python_between_two_graphs():
+    @torch.compiler.disable
+    def function(x):
+        return x if x > 0 else -x  # hazard: control-flow
+
+    compiled(lambda x: vmap(function)(x.sin()))(torch.ones(3))
+
+
+@needs_compile
 def test_a_raising_guard_raises_from_dynamos_error():
     with pytest.raises(GuardError, match="autograd-call") as raised, guard():
         compiled(lambda x: x.sum().backward(), fullgraph=True)(torch.ones(2, requires_grad=True))
