@@ -67,16 +67,16 @@ def runs(monkeypatch):
 def test_random_edits_never_leave_it_stale(project, seed):
     chance, counts = random.Random(seed), set()
     for _ in range(60):
+        request = request_for(project)
+        request = replace(request, files=request.files[: chance.choice([1, None, None])])
+        outcome = analyze(request)
+        assert outcome == analyze(replace(request, cache_folder=None))
+        counts.add(bool(outcome.findings))
         name = chance.choice(list(VERSIONS))
         if chance.random() < 0.25:
             (project / name).unlink(missing_ok=True)
         else:
             write(project, name, chance.choice(VERSIONS[name]))
-        request = request_for(project)
-        request = replace(request, files=request.files[: chance.choice([1, None])])
-        outcome = analyze(request)
-        assert outcome == analyze(replace(request, cache_folder=None))
-        counts.add(bool(outcome.findings))
     assert counts == {True, False}
 
 

@@ -165,3 +165,8 @@ def test_workers_give_the_same_outcome(project, monkeypatch):
     monkeypatch.setattr(run, "_FEWEST_FILES_TO_SHARE", 1)
     assert analyze(request) == alone
     assert (len(alone.findings), len(alone.unreadable)) == (12, 1)
+
+
+def test_a_transform_that_no_run_comes_to_is_listed(project):
+    outcome = analyze(project(main="def run(f, x):\n    return x\n    torch.vmap(f)(x)"))
+    assert [(step.line, step.note) for step in outcome.unchecked] == [(4, "no way to this transform was found")]

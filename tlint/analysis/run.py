@@ -88,9 +88,10 @@ class _Analysis:
                 unreadable[path] = Step(path, int(error[0]), str(error[1]))
         for path in request.project_files:
             cache.keep(path, "syntax")
+        unchecked = tuple(sorted({*outcome.unchecked, *self._survey.unreached(outcome.sites)}))
         cache.save()
         unmatched = tuple(target for target, starts in assumed.items() if not starts)
-        return replace(outcome, unreadable=tuple(sorted(unreadable.values())), unmatched=unmatched)
+        return replace(outcome, unchecked=unchecked, unreadable=tuple(sorted(unreadable.values())), unmatched=unmatched)
 
     def _submit_syntax(self, count: int) -> None:
         paths, self._new_files = self._new_files[:count], self._new_files[count:]

@@ -25,6 +25,9 @@ _METHODS = r"\.backward\(|(?<!\bre)(?<!regex)\.compile\(|getattr\((?:torch\.)?(?
 _FROM_IMPORT = re.compile(r"from[ \t]+([\w.]+)[ \t]+import[ \t]*(\([^)]*\)|[^\n\\#]*(?:\\\n[^\n\\#]*)*)")
 _IMPORT = re.compile(r"import(?<![\w.] import)[ \t]+([\w., \t]*)")
 _ALIAS = re.compile(r"([\w.]+|\*)(?:\s+as\s+(\w+))?")
+_SURE_SITE = re.compile(
+    r"\btorch\.(?:func\.(?:vmap|grad|jac\w+|vjp|jvp|hessian)|vmap|compile|export\.export|jit\.trace)\("
+)
 _WORD = re.compile(r"\w+")
 _STATEMENT_WITH_CALL = re.compile(r"^(?!def |class |async |import |from |@|__)\w[^\n(]*\(|^if __name__", re.MULTILINE)
 
@@ -72,7 +75,12 @@ def transform_lines(text: str, wrappers: Iterable[str]) -> list[int]:
 @lru_cache(maxsize=64)
 def _transform_pattern(names: tuple[str, ...], namespaces: tuple[str, ...]) -> re.Pattern[str]:
     bare, owners, common = "|".join(_DISTINCTIVE + names), "|".join(_NAMESPACES + namespaces), "|".join(_COMMON)
-    return re.compile(rf"\b(?:{bare}|(?:{owners})\.(?:{common}))\b|{_METHODS}")
+    return re.compile(rf"\b(?<!jax\.)(?:{bare}|(?:{owners})\.(?:{common}))\b|{_METHODS}")
+
+
+def is_sure_site(line: str) -> bool:
+    """Say whether a line that may name a transform is sure to apply one."""
+    return bool(_SURE_SITE.search(line))
 
 
 def mentions(text: str, name: str) -> list[int]:

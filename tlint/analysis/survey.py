@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
@@ -30,14 +30,15 @@ class Survey:
         return self._cache.about(path, question, partial(answer, path))
 
     def _uses(self, path: str) -> list[list[Any]]:
-        """Return the definitions that may use a transform, and the module's names for transforms."""
+        """Return the definitions that may use a transform, the module's names for transforms, and the sure sites."""
         source = self._program.source(path)
         lines = scan.transform_lines(source.text, [each.name.rpartition(".")[2] for each in self._request.wrappers])
         if not lines:
             return []
         aliases = [alias for module, _, alias in scan.imports(source.text) if alias and module.startswith("torch.func")]
         found = holders(source.entries, lines)
-        return [[list(each) for each in found], names_bound(source.entries, lines) + aliases]
+        sure = [line for line in lines if scan.is_sure_site(source.lines[line - 1])]
+        return [[list(each) for each in found], names_bound(source.entries, lines) + aliases, sure]
 
     def first_starts(self) -> tuple[list[Start], list[Start], list[Start]]:
         """Return the scripts to run, the definitions that hold transforms, and further starts that may reach one."""
@@ -54,6 +55,13 @@ class Survey:
         callers = [caller for alias in dict.fromkeys(aliases) for caller in self.callers(alias)]
         further = [each for each in reaching if each not in scripts] + callers
         return sorted(scripts), [each for each in starts if each.name], further
+
+    def unreached(self, sites: Iterable[Step]) -> list[Step]:
+        """Return the lines of the given files that plainly apply a transform, but that no run came to."""
+        ran = {(site.path, site.line) for site in sites}
+        uses = ((path, self._ask(path, "uses", self._uses)) for path in self._request.files)
+        lines = [(path, line) for path, found in uses if found for line in found[2] if (path, line) not in ran]
+        return [Step(path, line, "no way to this transform was found") for path, line in lines]
 
     def _in_package(self, path: str) -> bool:
         return os.path.dirname(path) in self._packages
