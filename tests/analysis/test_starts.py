@@ -170,3 +170,15 @@ def test_workers_give_the_same_outcome(project, monkeypatch):
 def test_a_transform_that_no_run_comes_to_is_listed(project):
     outcome = analyze(project(main="def run(f, x):\n    return x\n    torch.vmap(f)(x)"))
     assert [(step.line, step.note) for step in outcome.unchecked] == [(4, "no way to this transform was found")]
+
+
+@pytest.mark.parametrize("annotation", ["int", "float", "int | torch.Tensor", "tuple[int, int]", "dict[str, float]"])
+def test_an_assumed_transform_leaves_settings_alone(project, annotation):
+    setting = "size[0]" if "[" in annotation else "size"
+    request = project(lib=f"def pad(x: torch.Tensor, size: {annotation}):\n    return x if {setting} > 1 else x * 2")
+    assert found(replace(request, assumed=(Target(("vmap",), "lib", "pad"),))) == []
+
+
+def test_an_assumed_transform_takes_floats_for_tensors_where_there_is_no_other(project):
+    request = project(lib="import math\ndef decay(rate: float):\n    return torch.ones(()) * math.exp(rate)")
+    assert found(replace(request, assumed=(Target(("grad",), "lib", "decay"),))) == [("lib.py", 4, "escape")]

@@ -25,6 +25,7 @@ from tlint.values.kinds import (
 from tlint.values.signals import Raised
 
 _DEEPEST_WRAPPING = 8
+_SCALARS = ("int", "bool", "str", "device", "dtype")
 
 
 def signature(vm: Machine, callee: Value, depth: int = _DEEPEST_WRAPPING) -> tuple[Function | None, list[ir.Parameter]]:
@@ -65,7 +66,7 @@ def assumed_call(vm: Machine, callee: Value, *, trusts_defaults: bool = True, bu
         return call
     is_transformed = isinstance(callee, Builtin) and callee in vm.uncalled
     for parameter in parameters:
-        value = _by_annotation(vm, function, parameter, builds=builds)
+        value = _argument(vm, function, parameter, builds=builds)
         default = function.defaults.get(parameter.name)
         if parameter.kind == "*":
             call.more = value
@@ -82,24 +83,36 @@ def _arity(callee: Value) -> int:
     return max(callee.arity, _arity(callee.wrapped)) if isinstance(callee, Builtin) and callee.wrapped else 0
 
 
-def _by_annotation(vm: Machine, function: Function, parameter: ir.Parameter, *, builds: bool) -> Value:
+def _argument(vm: Machine, function: Function, parameter: ir.Parameter, *, builds: bool) -> Value:
     unknown = Unknown(f"the parameter `{parameter.name}`", from_caller=True)
     annotation = parameter.annotation
-    names = annotation_names(annotation) if annotation else []
-    if not annotation or len(names) != 1 or parameter.default or parameter.kind == "*":
+    if not annotation or parameter.default:
         return unknown
-    if names[0] == "Tensor":
-        return fresh(vm)
-    if names[0] in ("int", "bool", "str"):
-        return Plain(names[0])
-    if names[0].lower() in ("dict", "mapping"):
-        return vm.mapping({REST: unknown})
-    if names[0].lower() in ("list", "tuple", "sequence"):
-        return vm.seq("tuple" if names[0].lower() == "tuple" else "list", (), unknown)
     if builds and isinstance(annotation, ir.Name) and not may_be_tensor(annotation):
         cls = function.closure.lookup(annotation.name)
         if isinstance(cls, Class) and cls.code and vm.is_own(cls.code.at) and "torch.nn.Module" in cls.ancestry:
             return assumed_instance(vm, cls)
+    # Where nothing is called a tensor, the floats are what a transform would be given.
+    annotations = [each.annotation for each in function.code.parameters if each.annotation]
+    has_tensors = any("Tensor" in annotation_names(each) for each in annotations)
+    return _by_annotation(vm, annotation, unknown, (*_SCALARS, "float") if has_tensors else _SCALARS)
+
+
+def _by_annotation(vm: Machine, annotation: ir.Expr, unknown: Unknown, scalars: tuple[str, ...]) -> Value:
+    names = annotation_names(annotation)
+    if names == ["Tensor"]:
+        return fresh(vm)
+    if kind := next((name for name in scalars if name in names), None):
+        return Plain(kind) if len(names) == 1 or kind in ("int", "float") else unknown
+    inner = annotation.index if isinstance(annotation, ir.Subscript) else None
+    parts = inner.items if isinstance(inner, ir.Display) else [inner] if inner else []
+    items = [_by_annotation(vm, each, unknown, scalars) for each in parts if not isinstance(each, ir.Constant)]
+    container = names[0].lower() if len(names) == 1 else ""
+    if container in ("dict", "mapping"):
+        return vm.mapping({REST: items[-1] if len(items) == 2 else unknown})
+    if container in ("list", "tuple", "sequence"):
+        item = items[0] if items and all(isinstance(each, Plain) for each in items) else unknown
+        return vm.seq("tuple" if container == "tuple" else "list", (), item)
     return unknown
 
 

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from tlint.program.modules import Finder, Program
+from tlint.vocabulary.findings import Step
 
 from . import scan
 from .cache import Cache
