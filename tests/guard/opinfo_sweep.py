@@ -21,6 +21,8 @@ import runtime_guard
 
 DTYPES = (torch.float32, torch.bfloat16, torch.int64, torch.uint8, torch.bool, torch.complex64)
 REFUSED = "refused"
+#: Parts of the names of operators whose bits vary from run to run in torch alone.
+UNREPEATABLE = ("empty", "resize", "lstsq")
 #: Endings of the names of operators that may write to an argument although they are not an in-place variant.
 WRITERS = ("_", "batch_norm", "instance_norm", "_norm_legit", "_norm_with_update", "embedding", "embedding_bag")
 WRITERS += ("cauchy", "exponential", "geometric", "log_normal", "normal", "uniform")
@@ -121,7 +123,7 @@ def main():
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    operators = [op for op in op_db if "empty" not in op.name and not op.name.startswith("resize")]  # Uninitialized.
+    operators = [op for op in op_db if not any(part in op.name for part in UNREPEATABLE)]
     if options.operators:
         operators = random.Random(0).sample(operators, options.operators)
     compared = differing = 0
