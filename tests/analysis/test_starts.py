@@ -172,7 +172,7 @@ def test_a_transform_that_no_run_comes_to_is_listed(project):
     assert [(step.line, step.note) for step in outcome.unchecked] == [(4, "no way to this transform was found")]
 
 
-@pytest.mark.parametrize("annotation", ["int", "float", "int | torch.Tensor", "tuple[int, int]", "dict[str, float]"])
+@pytest.mark.parametrize("annotation", ["int", "float", "int | torch.Tensor", "tuple[int, int]", "dict[str, float]", "Size"])
 def test_an_assumed_transform_leaves_settings_alone(project, annotation):
     setting = "size[0]" if "[" in annotation else "size"
     request = project(lib=f"def pad(x: torch.Tensor, size: {annotation}):\n    return x if {setting} > 1 else x * 2")

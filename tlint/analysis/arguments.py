@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tlint.interpreter.machine import Machine
-from tlint.python_model.records import blank_instance
+from tlint.python_model.records import blank_instance, modelled_instance
 from tlint.syntax import ir
 from tlint.torch_model.module_tree import forget_modes, is_module
 from tlint.torch_model.operands import fresh
@@ -67,7 +67,9 @@ def assumed_call(vm: Machine, callee: Value, *, trusts_defaults: bool = True, bu
     is_transformed = isinstance(callee, Builtin) and callee in vm.uncalled
     for parameter in parameters:
         value = _argument(vm, function, parameter, builds=builds)
-        default = function.defaults.get(parameter.name)
+        annotation, default = parameter.annotation, function.defaults.get(parameter.name)
+        if is_transformed and isinstance(value, Unknown) and annotation and not may_be_tensor(annotation):
+            value = modelled_instance(vm, "typing.Any")  # It may hold tensors, but it is none.
         if parameter.kind == "*":
             call.more = value
         elif parameter.kind == "positional" and not call.keywords and (not default or len(call.positional) < least):
