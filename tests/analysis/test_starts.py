@@ -43,6 +43,8 @@ READS = "def read(x):\n    return x * x.sum().item()\n"
         "def run(xs: dict):\n    return torch.vmap(lambda d: read(d['x']))(xs)",
         "def make():\n    return torch.func.grad(read)",
         "batched = torch.vmap(read)",
+        "def make():\n    def step(x):\n        return torch.vmap(read)(x)\n    return step",
+        "import elsewhere\nelsewhere.submit(lambda: torch.vmap(read)(torch.ones(2)))",
         "@torch.vmap\ndef run(x):\n    return read(x)",
         "class Net(torch.nn.Module):\n    def __init__(self):\n        self.f = torch.vmap(read)",
         "class Net:\n    def __init__(self):\n        self.f = read\n    def run(self, x):\n        return torch.vmap(self.f)(x)",

@@ -35,7 +35,7 @@ class Cache:
         self._is_changed = False
 
     def about(self, path: str, question: str, answer: Callable[[], T]) -> T:
-        """Return something that depends on one file's content alone, and that JSON gives back unchanged."""
+        """Return something that depends on one file's content alone, and that JSON can hold."""
         key = f"{question}|{path}|{self._files.digest(path) if self._path else ''}"
         if key not in self._new:
             self._is_changed = self._is_changed or key not in self._old

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tlint.program.modules import Program
 from tlint.vocabulary.events import Construct, DataRead, DataWrite, Escape, RandomDraw
 
-from .interpret import call_uncalled, machine_for, run_start
+from .driver import drive, machine_for
 from .request import Request
 from .starts import Start, holders
 
@@ -24,9 +24,7 @@ def flows(program: Program, request: Request, starts: Sequence[Start], path: str
 
 
 def _flows_from(program: Program, request: Request, start: Start, path: str, line: int) -> bool | None:
-    vm = machine_for(program, request, start)
-    run_start(vm, start)
-    call_uncalled(vm, start)
+    vm = drive(machine_for(program, request, start), start)
     here = [
         each for each in vm.log.sightings if each.at.path == path and isinstance(each.event, _CUTS) and each.concerns
     ]

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from tlint.program.modules import Finder, Program
 from tlint.vocabulary.findings import Step
@@ -22,6 +22,16 @@ _MOST_MENTIONS = 20
 _IMPLICIT = ("forward", "__call__", "__init__", "__post_init__")
 
 
+class _Uses(NamedTuple):
+    """Where a file may use a transform."""
+
+    #: The name and the first line of each definition that may.
+    holders: list[tuple[str, int]]
+    #: The module's own names for transforms, or for transformed functions.
+    aliases: list[str]
+    sure_sites: list[int]
+
+
 class Survey:
     def __init__(self, program: Program, request: Request, cache: Cache) -> None:
         self._program, self._request, self._cache = program, request, cache
@@ -30,39 +40,35 @@ class Survey:
     def _ask(self, path: str, question: str, answer: Callable[[str], Any]) -> Any:
         return self._cache.about(path, question, partial(answer, path))
 
-    def _uses(self, path: str) -> list[list[Any]]:
-        """Return the definitions that may use a transform, the module's names for transforms, and the sure sites."""
+    def _uses(self, path: str) -> _Uses:
+        return _Uses(*self._ask(path, "uses", self._find_uses))
+
+    def _find_uses(self, path: str) -> _Uses:
         source = self._program.source(path)
         lines = scan.transform_lines(source.text, [each.name.rpartition(".")[2] for each in self._request.wrappers])
         if not lines:
-            return []
-        aliases = [alias for module, _, alias in scan.imports(source.text) if alias and module.startswith("torch.func")]
-        found = holders(source.entries, lines)
+            return _Uses([], [], [])
+        renamed = [alias for module, _, alias in scan.imports(source.text) if alias and module.startswith("torch.func")]
         sure = [line for line in lines if scan.is_sure_site(source.lines[line - 1])]
-        return [[list(each) for each in found], names_bound(source.entries, lines) + aliases, sure]
+        return _Uses(holders(source.entries, lines), names_bound(source.entries, lines) + renamed, sure)
 
     def first_starts(self) -> tuple[list[Start], list[Start], list[Start]]:
         """Return the scripts to run, the definitions that hold transforms, and further starts that may reach one."""
-        starts, aliases, users = [], [], []
-        for path in self._request.project_files:
-            if uses := self._ask(path, "uses", self._uses):
-                starts += [Start(path, name, line) for name, line in uses[0]]
-                aliases += uses[1]
-                users.append(path)
-        reaching = [Start(path) for path in self._scripts_reaching(users)]
-        scripts = {each for each in reaching if not self._in_package(each.path)} | {
-            each for each in starts if not each.name
-        }
-        callers = [caller for alias in dict.fromkeys(aliases) for caller in self.callers(alias)]
-        further = [each for each in reaching if each not in scripts] + callers
+        uses = {path: found for path in self._request.project_files if any(found := self._uses(path))}
+        starts = [Start(path, name, line) for path, found in uses.items() for name, line in found.holders]
+        reaching = [Start(path) for path in self._scripts_reaching(list(uses))]
+        scripts = {each for each in starts if not each.name}
+        scripts.update(each for each in reaching if not self._in_package(each.path))
+        aliases = dict.fromkeys(alias for found in uses.values() for alias in found.aliases)
+        further = [each for each in reaching if each not in scripts]
+        further += [caller for alias in aliases for caller in self.callers(alias)]
         return sorted(scripts), [each for each in starts if each.name], further
 
     def unreached(self, sites: Iterable[Step]) -> list[Step]:
         """Return the lines of the given files that plainly apply a transform, but that no run came to."""
         ran = {(site.path, site.line) for site in sites}
-        uses = ((path, self._ask(path, "uses", self._uses)) for path in self._request.files)
-        lines = [(path, line) for path, found in uses if found for line in found[2] if (path, line) not in ran]
-        return [Step(path, line, "no way to this transform was found") for path, line in lines]
+        lines = [(path, line) for path in self._request.files for line in self._uses(path).sure_sites]
+        return [Step(*place, "no way to this transform was found") for place in lines if place not in ran]
 
     def _in_package(self, path: str) -> bool:
         return os.path.dirname(path) in self._packages
@@ -105,10 +111,10 @@ class Survey:
         found = [(path, self._ask(path, f"mentions {name}", partial(self._mentions, name))) for path in paths]
         return [Start(path, holder, line) for path, holding in found for holder, line in holding]
 
-    def _mentions(self, name: str, path: str) -> list[list[Any]]:
+    def _mentions(self, name: str, path: str) -> list[tuple[str, int]]:
         source = self._program.source(path)
         lines = scan.mentions(source.text, name)
-        return [list(each) for each in holders(source.entries, lines)] if lines else []
+        return holders(source.entries, lines) if lines else []
 
     def assumed(self, target: Target) -> Iterator[Start]:
         for path in self._request.project_files:

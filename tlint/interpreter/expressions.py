@@ -186,7 +186,10 @@ def _yield(vm: Machine, expr: ir.Yield) -> Value:
 
 def _function(vm: Machine, expr: ir.Function) -> Value:
     defaults = {each.name: evaluate(vm, each.default) for each in expr.parameters if each.default}
-    return Function(expr, vm.frame, defaults, vm.new_store())
+    function = Function(expr, vm.frame, defaults, vm.new_store())
+    if (expr.name == "lambda" or not vm.frame.namespace) and not vm.stack and vm.is_own(expr.at):
+        vm.closures[expr] = function
+    return function
 
 
 def _starred(vm: Machine, expr: ir.Starred) -> Seq:

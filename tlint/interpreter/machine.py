@@ -23,6 +23,7 @@ from tlint.values.kinds import (
     Call,
     Class,
     Dict,
+    Function,
     Items,
     Module,
     Seq,
@@ -124,6 +125,8 @@ class Machine:
         self.eager_lines = 0
         self.summaries = calls.Summaries()
         self.active: Counter[Hashable] = Counter()
+        #: The user's lambdas and nested functions that were made outside any transform.
+        self.closures: dict[ir.Function, Function] = {}
         #: The transformed functions that nothing has called yet.
         self.uncalled: dict[Builtin, Place] = {}
         #: Given a function's or a class's module and name, the transforms that config declares it to apply.
