@@ -54,6 +54,8 @@ _RUNS_BEFORE_SUMMARY = 16
 _STEPS_WORTH_A_SUMMARY = 3
 #: How deep a function may call itself with arguments that differ.
 _DEEPEST_RECURSION = 8
+#: How deep a method may call itself on other objects.
+_DEEPEST_TREE = 40
 _TRANSFORM_WORDS = ("vmap", "grad(", "jac", "vjp", "jvp", "hessian", "backward(", "compile", "export(", "trace(")
 
 
@@ -109,17 +111,15 @@ def call_function(
     frame = Frame(vm.new_store(), function.closure, code=code, receiver=arguments.get(0))
     _bind(vm, function, arguments, frame)
     context = (function, vm.stack, vm.grad_enabled, *(_signature(value) for value in frame.variables.values()))
-    if (
-        vm.active[context]
-        or vm.active[code, _signature(frame.receiver or NONE, identity_only=True)] >= _DEEPEST_RECURSION
-    ):
+    on_receiver = code, frame.receiver if isinstance(frame.receiver, Instance) else None
+    if vm.active[context] or vm.active[on_receiver] >= _DEEPEST_RECURSION or vm.active[code] >= _DEEPEST_TREE:
         return Unknown(f"the result of the recursive `{code.name}`", node_of(*arguments.values))
     vm.summaries.runs[context] += 1
     if vm.summaries.runs[context] > _RUNS_BEFORE_SUMMARY and context in vm.summaries.results and not on_yield:
         return _like(vm, vm.summaries.results[context], node_of(*arguments.values))
     produced = loops.collect_yields(vm, frame) if code.is_generator and not on_yield else None
     frame.on_yield = on_yield or frame.on_yield
-    keys = (context, (code, _signature(frame.receiver or NONE, identity_only=True)))
+    keys = (context, on_receiver, code)
     vm.active.update(keys)
     taken = vm.effort.taken
     try:
@@ -190,10 +190,8 @@ def _bind(vm: Machine, function: Function, arguments: Call, frame: Frame) -> Non
         frame.variables[name] = value
 
 
-def _signature(value: Value, *, identity_only: bool = False) -> Hashable:
+def _signature(value: Value) -> Hashable:
     """Return what tells one calling context from another."""
-    if identity_only:
-        return value if isinstance(value, Instance) else None
     if isinstance(value, Tensor):
         return value.carried, value.shape, value.dtype, value.state.stack, value.received
     if isinstance(value, Const):

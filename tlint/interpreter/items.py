@@ -23,6 +23,7 @@ from tlint.values.kinds import (
     Value,
     as_str,
     is_none,
+    options,
     unwrapped,
 )
 from tlint.values.tensors import Tensor
@@ -102,7 +103,8 @@ def iterate(vm: Machine, source: Value) -> Items:
         iterator = vm.invoke(method)
         if advance := overload(vm, iterator, "__next__"):
             return Items((), vm.invoke(advance))
-        return Items((), Unknown("an item")) if iterator is source else iterate(vm, iterator)
+        is_object = any(isinstance(each, Instance) for each in options(iterator))
+        return Items((), Unknown("an item")) if is_object else iterate(vm, iterator)
     if isinstance(source, Instance) and source.payload:
         return iterate(vm, source.payload)
     if isinstance(source, Tensor):

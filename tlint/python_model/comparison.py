@@ -133,7 +133,7 @@ def _equal_sequences(left: Seq, right: Seq, depth: int) -> Fact:
         return None
     if len(first.known) != len(second.known) or {left.kind, right.kind} == {"list", "tuple"}:
         return False
-    facts = {equal(a, b, depth) for a, b in zip(first.known, second.known, strict=True)}
+    facts = {equal(a, b, depth) for a, b in set(zip(first.known, second.known, strict=True))}
     return False if False in facts else None if None in facts else True
 
 

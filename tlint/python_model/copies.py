@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from tlint.torch_model.escapes import copy_memory
 from tlint.values.flow import Leaf, Node
 from tlint.values.heap import Store
 from tlint.values.kinds import ITEMS, Call, Dict, Instance, Items, Method, Seq, Union, Value
@@ -23,6 +24,7 @@ def _copy(vm: Machine, call: Call) -> Value:
 
 @model("copy", "deepcopy")
 def _deepcopy(vm: Machine, call: Call) -> Value:
+    copy_memory(vm, call.at(0), call.name)
     return deep_copy(vm, call.at(0))
 
 

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 #: Stands for each unknown key, so that a value stored under it is found under it again.
 SOME_KEY = Plain("str")
-_DEEPEST_KEY = 3
+_DEEPEST_KEY, _LONGEST_KEY = 3, 16
 _MIXINS = ("builtins.str", "builtins.int", "enum.IntEnum", "enum.StrEnum")
 
 
@@ -47,7 +47,7 @@ def mixed_in_value(value: Instance) -> Value | None:
 def key_of(value: Value, depth: int = _DEEPEST_KEY) -> Hashable:
     if isinstance(value, Const):
         return value.value
-    if isinstance(value, Seq) and value.items.rest is None and depth:
+    if isinstance(value, Seq) and value.items.rest is None and depth and len(value.items.known) <= _LONGEST_KEY:
         return tuple(key_of(each, depth - 1) for each in value.items.known)
     if isinstance(value, External) or (isinstance(value, Class) and not value.members and not value.fields):
         return frozenset([value.name])

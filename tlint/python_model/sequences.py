@@ -20,6 +20,7 @@ from tlint.values.kinds import (
     is_none,
     unwrapped,
 )
+from tlint.values.trees import next_of_many
 
 from .comparison import contains, equal
 from .dicts import is_known_key, key_of
@@ -76,7 +77,7 @@ def read(vm: Machine, source: Seq, index: Value) -> Value:
         return items.rest if position >= 0 else vm.join([*items.known[position:], items.rest])
     if position is not None:
         vm.fail("IndexError")
-    return vm.join(items.all)
+    return next_of_many(vm.join(items.all)) if items.rest else vm.join(items.all)
 
 
 def _replace(vm: Machine, target: Seq, items: Items, added: Value = NONE) -> None:

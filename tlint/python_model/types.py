@@ -83,9 +83,10 @@ def kind_of(value: Value) -> str:
     return type(value.value).__name__ if isinstance(value, Const) else type(value).__name__.lower()
 
 
-def instance_test(vm: Machine, value: Value, classes: Value) -> Fact:
+def instance_test(vm: Machine, value: Value, classes: Value, depth: int = 3) -> Fact:
     if isinstance(classes, Seq):
-        return any_of(instance_test(vm, value, each) for each in classes.items.all)
+        parts = dict.fromkeys(classes.items.all)
+        return any_of(instance_test(vm, value, each, depth - 1) for each in parts) if depth else None
     if is_none(classes):
         return None if isinstance(value, Unknown | Union) else is_none(value)
     if isinstance(value, Union):

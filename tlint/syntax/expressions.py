@@ -128,9 +128,11 @@ class ExpressionLowering:
         left = self.expression(node.left)
         links: list[ir.Expr] = []
         for target in node.comparisons:
-            right = self.expression(target.comparator)
+            right = kept = self.expression(target.comparator)
+            if target is not node.comparisons[-1] and not isinstance(right, ir.Name | ir.Constant):
+                right, kept = ir.Walrus(right.at, "<middle>", right), ir.Name(right.at, "<middle>")  # It runs once.
             links.append(ir.Binary(self.at(node), OPERATORS[type(target.operator).__name__], left, right))
-            left = right
+            left = kept
         chain = links.pop()
         while links:
             chain = ir.Logical(self.at(node), "and", links.pop(), chain)

@@ -2,36 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import count
 
 from tlint.vocabulary.transforms import Stack
 
-from .flow import Node, merge
+from .flow import Node, PossibleAlias, merge
 from .heap import Heap
 from .kinds import ITEMS, Dict, Instance, Items, Plain, Seq, Slice, Union, Unknown, Value
 from .tensors import Tensor
 
 _DEEPEST = 6
+#: A container that holds itself many times has more parts than can be walked.
+_MOST_PARTS = 20_000
 
 
-def leaves(value: Value, depth: int = _DEEPEST) -> Iterator[Value]:
+def leaves(value: Value) -> Iterator[Value]:
+    pending, budget = [(value, _DEEPEST)], _MOST_PARTS
+    while pending:
+        value, depth = pending.pop()
+        parts = _parts(value)
+        if parts is None:
+            yield value
+        elif depth and (budget := budget - len(parts)) > 0:
+            pending += [(part, depth - 1) for part in reversed(parts)]
+
+
+def _parts(value: Value) -> Sequence[Value] | None:
     if isinstance(value, Seq):
-        parts: Iterable[Value] = value.items.all
-    elif isinstance(value, Dict):
-        parts = list(value.state.values())
-    elif isinstance(value, Union):
-        parts = value.options
-    elif isinstance(value, Slice):
-        parts = value.bounds
-    elif isinstance(value, Instance) and value.payload:
-        parts = [value.payload]
-    else:
-        yield value
-        return
-    if depth:
-        for part in parts:
-            yield from leaves(part, depth - 1)
+        return value.items.all
+    if isinstance(value, Dict):
+        return list(value.state.values())
+    if isinstance(value, Union):
+        return value.options
+    if isinstance(value, Slice):
+        return value.bounds
+    return [value.payload] if isinstance(value, Instance) and value.payload else None
 
 
 def tensors_in(*values: Value) -> list[Tensor]:
@@ -44,27 +51,35 @@ def node_of(*values: Value) -> Node | None:
     )
 
 
-def map_leaves(
-    heap: Heap, stack: Stack, value: Value, change: Callable[[Value], Value], depth: int = _DEEPEST
-) -> Value:
+def map_leaves(heap: Heap, stack: Stack, value: Value, change: Callable[[Value], Value]) -> Value:
     """Return a copy of the containers, made under `stack`, with each leaf changed."""
+    visits = count()
 
-    def mapped(part: Value) -> Value:
-        return map_leaves(heap, stack, part, change, depth - 1)
+    def mapped(value: Value, depth: int) -> Value:
+        if not depth or next(visits) > _MOST_PARTS:
+            return Unknown("a deeply nested value")
+        if isinstance(value, Seq):
+            state, items = heap.new_store(stack), value.items
+            known = tuple(mapped(item, depth - 1) for item in items.known)
+            state[ITEMS] = Items(known, items.rest and mapped(items.rest, depth - 1))
+            return Seq(value.kind, state)
+        if isinstance(value, Dict):
+            state = heap.new_store(stack)
+            state.update({key: mapped(item, depth - 1) for key, item in list(value.state.items())})
+            return Dict(state, value.factory)
+        if isinstance(value, Union):
+            return Union(tuple(mapped(option, depth - 1) for option in value.options))
+        if isinstance(value, Instance) and value.payload:
+            payload = mapped(value.payload, depth - 1)
+            return replace(value, payload=payload) if isinstance(payload, Seq | Dict) else payload
+        return change(value)
 
-    if not depth:
-        return Unknown("a deeply nested value")
-    if isinstance(value, Seq):
-        state, items = heap.new_store(stack), value.items
-        state[ITEMS] = Items(tuple(map(mapped, items.known)), items.rest and mapped(items.rest))
-        return Seq(value.kind, state)
-    if isinstance(value, Dict):
-        state = heap.new_store(stack)
-        state.update({key: mapped(item) for key, item in list(value.state.items())})
-        return Dict(state, value.factory)
-    if isinstance(value, Union):
-        return Union(tuple(map(mapped, value.options)))
-    if isinstance(value, Instance) and value.payload:
-        payload = mapped(value.payload)
-        return replace(value, payload=payload) if isinstance(payload, Seq | Dict) else payload
-    return change(value)
+    return mapped(value, _DEEPEST)
+
+
+def next_of_many(item: Value) -> Value:
+    """Let a value that stands for many items stand for another of them, whose tensors have memory of their own."""
+    for tensor in tensors_in(item):
+        if not tensor.is_part:
+            tensor.overwrites, tensor.numbers = PossibleAlias(tensor.overwrites), None
+    return item

@@ -1,0 +1,140 @@
+"""Installed libraries are read on demand, and a fault in one is reported on the user's call."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.analysis.projects import analyze_folder, reported
+
+LOSSES = """
+def smooth(x):
+    return x * 2
+
+def rough(x):
+    return x * x.item()
+"""
+MAIN = """
+import torch
+import library
+torch.vmap(lambda x: library.smooth(x))(torch.ones(2))
+torch.vmap(lambda x: library.rough(x))(torch.ones(2))
+"""
+ON_THE_CALL = [("main.py", 4, "escape")]
+EXPORTS = {
+    "a re-export": "from .losses import rough, smooth",
+    "a star import": "from library.losses import *",
+    "a star import in a circle": "from .circle import *",
+    "a promise to type checkers": "import typing\nif typing.TYPE_CHECKING:\n    from .losses import rough, smooth",
+    "a fallback": "try:\n    from absent import *\nexcept ImportError:\n    from .losses import rough, smooth",
+    "a choice": "import os\nif os.altsep:\n    from .losses import *\nelse:\n    from .losses import rough, smooth",
+}
+
+
+@pytest.mark.parametrize("export", EXPORTS)
+def test_a_name_is_followed_to_its_definition(export, write, tmp_path):
+    circle = "from . import *\nfrom .losses import *"
+    write({"site/library/__init__.py": EXPORTS[export], "site/library/circle.py": circle})
+    write({"site/library/losses.py": LOSSES, "main.py": MAIN})
+    outcome = analyze_folder(tmp_path)
+    assert reported(outcome) == ON_THE_CALL
+    last = outcome.findings[0].trace[-1]
+    assert (Path(last.path).name, last.line) == ("losses.py", 5)
+    assert outcome.unchecked == ()
+
+
+def test_the_project_comes_before_the_environment(write, tmp_path):
+    write({"site/library.py": LOSSES, "library.py": "def smooth(x): return x\nrough = smooth", "main.py": MAIN})
+    assert reported(analyze_folder(tmp_path)) == []
+
+
+def test_two_folders_may_each_hold_a_module_of_one_name(write, tmp_path):
+    write({"a/library.py": LOSSES, "a/main.py": MAIN, "b/library.py": "rough = smooth = abs", "b/main.py": MAIN})
+    outcome = analyze_folder(tmp_path)
+    assert reported(outcome) == [("library.py", 5, "escape")]
+    assert {Path(step.path).parent.name for step in outcome.findings[0].trace} == {"a"}
+
+
+def test_a_namespace_package_spans_the_project_and_the_environment(write, tmp_path):
+    main = MAIN.replace("import library", "from space import library")
+    write({"space/own.py": "", "site/space/library.py": LOSSES, "main.py": main})
+    assert reported(analyze_folder(tmp_path)) == ON_THE_CALL
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {},
+        {"site/library.py": "def rough(:"},
+        {"site/library.py": b"\xff\xfe\x00"},
+        {"site/library.py": "from other import rough, smooth", "site/other.py": "from library import rough, smooth"},
+    ],
+    ids=["absent", "a syntax error", "undecodable", "imported in a circle"],
+)
+def test_a_library_that_cannot_be_followed_is_listed(files, write, tmp_path):
+    write({**files, "main.py": MAIN})
+    outcome = analyze_folder(tmp_path)
+    assert reported(outcome) == []
+    assert [step.line for step in outcome.unchecked] == [3, 4]
+
+
+def test_a_branch_that_the_caller_may_not_take_is_not_reported(write, tmp_path):
+    library = """
+        import os
+
+        def smooth(x):
+            if os.getenv("DEBUG"):
+                x.item()
+            if not os.getenv("TRACE"):
+                return x
+            return x * x.item()
+
+        def rough(x):
+            if os.getenv("DEBUG"):
+                x = x + 1
+            return x * x.item()
+    """
+    write({"site/library.py": library, "main.py": MAIN})
+    assert reported(analyze_folder(tmp_path)) == ON_THE_CALL
+
+
+REGISTRIES = {
+    "a dict": """
+        TABLE = {}
+
+        def register(function):
+            TABLE[function.__name__] = function
+            return function
+
+        def find(name):
+            return TABLE[name]
+    """,
+    "an object": """
+        class Registry:
+            def __init__(self):
+                self.table = {}
+
+            def __call__(self, function):
+                self.table[function.__name__] = function
+                return function
+
+        register = Registry()
+
+        def find(name):
+            return register.table[name]
+    """,
+}
+
+
+@pytest.mark.parametrize("kind", REGISTRIES)
+def test_a_registry_is_filled_by_the_modules_of_its_package(kind, write, tmp_path):
+    write(
+        {
+            "site/library/__init__.py": "import os\nfrom .registry import find\nfrom . import losses",
+            "site/library/registry.py": REGISTRIES[kind],
+            "site/library/losses.py": "from .registry import register\n" + LOSSES.replace("def ", "@register\ndef "),
+            "main.py": MAIN.replace("library.smooth", "library.find('smooth')").replace(".rough", ".find('rough')"),
+        }
+    )
+    outcome = analyze_folder(tmp_path)
+    assert reported(outcome) == ON_THE_CALL
+    assert outcome.unchecked == ()
