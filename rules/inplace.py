@@ -9,6 +9,8 @@ tensor or on a view of it. torch raises when:
   pass. For a saved tensor the traceback shows the backward pass, and the finding shows the write;
 - `out=` meets a batched or differentiated value.
 
+In forward mode `y *= y` gives a wrong derivative, and torch does not raise.
+
 Most in-place code is safe: filling a fresh tensor under `grad` or `jacfwd`, filling one from `zeros_like` or
 `new_zeros` of a batch under `vmap`, or updating an intermediate value that nothing has saved.
 
@@ -60,6 +62,7 @@ from ._stack import (
     encloses,
     layers,
     outgrowing,
+    reached,
     under,
     under_func,
 )
@@ -90,7 +93,7 @@ def check(write: Write, conditions: Conditions) -> Verdict | None:
         verdict = _out_argument(write)
     else:
         verdict = _outside_target(write, torch) or _batch(write, torch) or _history(write) or _copied(write)
-    return verdict or _saved(write) or (_unproven(write) if conditions.strict else None)
+    return verdict or _saved(write) or _squared(write) or (_unproven(write) if conditions.strict else None)
 
 
 def _out_argument(write: Write) -> Verdict | None:
@@ -145,7 +148,8 @@ def _history(write: Write) -> Verdict | None:
 def _copied(write: Write) -> Verdict | None:
     copies = write.operator == "copy" or (write.form == "item" and write.index == Operand())
     layer = carrying(write, write.source, *FUNC_GRADIENT)
-    if copies and layer and _is_functionalized_for(write, layer):
+    is_needed = layer and (layer.mode is Mode.FORWARD or reached(write, Mode.REVERSE))
+    if copies and layer and is_needed and _is_functionalized_for(write, layer):
         return OUT_OF_PLACE.error(layer, f"`functionalize` turns {_subject(write)} into a copy with no derivative")
     return None
 
@@ -161,6 +165,14 @@ def _saved(write: Write) -> Verdict | None:
         return None
     saver = f"`{write.saved_by}`" if write.saved_by else "an earlier operation"
     return OUT_OF_PLACE.error(layer, f"{_subject(write)} overwrites a tensor that {saver} saved for the backward pass")
+
+
+def _squared(write: Write) -> Verdict | None:
+    """Forward mode computes the tangent after the write, from a factor that by then holds the product."""
+    layer = reached(write, Mode.FORWARD, by=write.target)
+    if layer and write.reads_target and write.operator == "mul" and not under(write, Mode.FUNCTIONALIZE):
+        return OUT_OF_PLACE.wrong(layer, f"{_subject(write)} overwrites its own factor", "derivative")
+    return None
 
 
 def _unproven(write: Write) -> Verdict | None:

@@ -44,6 +44,7 @@ from ._editing import Call, adding_keyword, assigned_to
 
 HELP = {
     "in_dims": "give `in_dims` one entry for each positional argument; keyword arguments have none",
+    "batch_size": "give each argument its batch dimension in `in_dims`, and `None` to one that the samples share",
     "not_a_tensor": "pass a tensor, or leave this argument out with `in_dims=None` or `argnums`",
     "nothing_mapped": "pass the batch as a positional argument, with an integer in `in_dims`",
     "batch_by_keyword": "pass the batch as a positional argument",

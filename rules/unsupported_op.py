@@ -3,6 +3,8 @@
 Some of torch's operators have no batching rule, no forward derivative or no second derivative. The recurrent
 layers `nn.LSTM`, `nn.GRU` and `nn.RNN` run under neither `vmap` nor `fullgraph=True`, and under `vmap(grad(f))` most
 of them need a batched initial state. `one_hot` with a size works under `vmap`, but raises under `vmap(grad(f))`.
+The fused attention kernel that the transformer layers use has no forward or second derivative. A
+`torch.library.custom_op` raises under `grad`, and from torch 2.8 on silently gets a zero derivative in forward mode.
 
 It is safe when the transform follows none of the operator's arguments.
 
@@ -36,7 +38,7 @@ from __future__ import annotations
 from tlint.vocabulary.events import LimitedOperator
 from tlint.vocabulary.findings import Verdict
 from tlint.vocabulary.rule import Conditions, rule
-from tlint.vocabulary.transforms import Mode
+from tlint.vocabulary.transforms import Mode, TorchVersion
 
 from ._advice import Advice
 from ._stack import (
@@ -64,6 +66,11 @@ BATCH_STATE = Advice(
     "pass an initial state that is made from the input, such as `x.new_zeros(...)`",
     "pass an initial state that is made from the input, where it takes one",
 )
+MATH_KERNEL = Advice("run it inside `with torch.nn.attention.sdpa_kernel(SDPBackend.MATH)`")
+AUTOGRAD_FUNCTION = Advice(
+    "wrap it in an `autograd.Function` that has `setup_context`, `backward` and `jvp`",
+    "use `torch.autograd` around this call in place of `torch.func`",
+)
 DETACH = Advice("`.detach()` its argument", "pass it a detached tensor")
 SIMPLER = Advice("write it with simpler operators", "keep this call out of the second derivative")
 COMPARE = Advice("use `torch.arange(n) == index.unsqueeze(-1)`", "encode the labels before the transform")
@@ -79,7 +86,30 @@ def check(call: LimitedOperator, conditions: Conditions) -> Verdict | None:
         return COMPARE.error(layer, f"`{call.op}` reads its labels as numbers to check their range")
     if call.operator in RECURRENT and (layer := one_graph(call, conditions.torch)):
         return ALLOW_BREAKS.error(layer, f"Dynamo does not trace `{call.op}`")
+    if "fused" in call.limits:
+        return _fused(call) if conditions.torch >= (2, 4) else None
+    if "custom" in call.limits:
+        return _custom(call, conditions.torch)
     return _unbatchable(call) or _underivable(call)
+
+
+def _fused(call: LimitedOperator) -> Verdict | None:
+    layer = carrying(call, call.value, Mode.FORWARD) or differentiating_twice(call, call.value)
+    what = f"`{call.op}` runs a fused attention kernel, which has no forward or second derivative"
+    return MATH_KERNEL.error(layer, what) if layer else None
+
+
+def _custom(call: LimitedOperator, torch: TorchVersion) -> Verdict | None:
+    refusing = (Mode.REVERSE, Mode.FORWARD) if torch < (2, 8) else (Mode.REVERSE,)
+    if layer := carrying(call, call.value, *refusing):
+        return AUTOGRAD_FUNCTION.error(
+            layer, f"`{call.op}` is a custom operator, whose derivative `torch.func` cannot use"
+        )
+    if layer := reached(call, Mode.FORWARD, by=call.value):
+        return AUTOGRAD_FUNCTION.wrong(
+            layer, f"`{call.op}` is a custom operator with no forward derivative", "gradient"
+        )
+    return None
 
 
 def _unbatchable(call: LimitedOperator) -> Verdict | None:

@@ -128,7 +128,7 @@ def run(
             node = merge(node, *vm.decided_by[first_decision:])
     if node:
         reach.transform_returned(vm, frozenset(transform.layers), node, first_sighting)
-        if transform.layers[-1].mode is Mode.REVERSE:
+        if transform.layers[-1].mode is Mode.REVERSE and transform.name != "vjp":
             _run_backward_pass(vm, transform, node)
     return result
 

@@ -1,4 +1,4 @@
-"""The calls that make a tensor from data, from numbers or from sizes."""
+"""The calls that make a tensor from data, and the subclasses of `Tensor`."""
 
 from __future__ import annotations
 
@@ -11,13 +11,11 @@ from tlint.values.kinds import (
     TRUE,
     Call,
     Class,
-    Const,
     Plain,
     Seq,
     Unknown,
     Value,
     as_flag,
-    as_int,
     as_str,
     is_none,
     options,
@@ -27,7 +25,7 @@ from tlint.values.trees import leaves, tensors_in
 from tlint.vocabulary.events import Construct
 from tlint.vocabulary.transforms import Layer, Mode
 
-from . import dtypes, hazards, shapes
+from . import dtypes, shapes
 from .known_numbers import number_of
 from .operands import Inputs, concerned, cut, derive, detached, fresh, gather, make_leaf, operand, view_of
 from .presumed import as_tensor
@@ -40,10 +38,9 @@ Family = Literal[
     "tensor", "legacy", "as_tensor", "new_tensor", "parameter", "variable", "full", "linspace", "arange", "factory"
 ]
 _LEGACY = "Tensor FloatTensor DoubleTensor HalfTensor LongTensor IntTensor ShortTensor ByteTensor BoolTensor"
-_LONGEST_SCHEDULE = 64
 
 
-def _construct(
+def construct(
     vm: Machine, call: Call, family: Family, data: Value, shape: Shape, dtype: str | None, like: Tensor | None = None
 ) -> Tensor:
     """Emit the event, and return a tensor with the data's values but not its history."""
@@ -91,7 +88,7 @@ def _tracers_of(like: Tensor) -> frozenset[Layer]:
 @model("torch", "tensor scalar_tensor")
 def _tensor(vm: Machine, call: Call) -> Value:
     data = call.at(0, "data")
-    result = _construct(vm, call, "tensor", data, shapes.shape_of(data), dtypes.promoted([data]))
+    result = construct(vm, call, "tensor", data, shapes.shape_of(data), dtypes.promoted([data]))
     if not result.leaf and (number := number_of(data)) is not None and number % 1 == 0:
         result.numbers = (number,)
     return result
@@ -105,7 +102,7 @@ def _as_tensor(vm: Machine, call: Call) -> Value:
             if is_none(wanted) or not wanted:
                 return data
             return derive(vm, gather(vm, data), "pointwise", data.shape, dtypes.requested(wanted))
-        return _construct(vm, call, "as_tensor", data, shapes.shape_of(data), dtypes.promoted([data]))
+        return construct(vm, call, "as_tensor", data, shapes.shape_of(data), dtypes.promoted([data]))
 
     return vm.join(map(convert, options(call.at(0, "data"))))
 
@@ -113,7 +110,7 @@ def _as_tensor(vm: Machine, call: Call) -> Value:
 @model("torch.Tensor", "new_tensor")
 def _new_tensor(vm: Machine, call: Call) -> Value:
     like, data = receiver(vm, call), call.at(1, "data")
-    return _construct(vm, call, "new_tensor", data, shapes.shape_of(data), like.dtype, like)
+    return construct(vm, call, "new_tensor", data, shapes.shape_of(data), like.dtype, like)
 
 
 @model("torch", _LEGACY)
@@ -126,7 +123,7 @@ def _legacy(vm: Machine, call: Call) -> Value:
         return as_tensor(vm, data)
     is_data = isinstance(data, Seq) and (data.kind != "tuple" or dtypes.promoted([data]) != "int")
     if is_data or (isinstance(data, Plain) and data.kind == "array"):
-        return _construct(vm, call, "legacy", data, shapes.shape_of(data), dtype)
+        return construct(vm, call, "legacy", data, shapes.shape_of(data), dtype)
     return fresh(vm, None if isinstance(data, Seq) else shapes.sizes(call.positional) or None, dtype)
 
 
@@ -144,9 +141,11 @@ def _new(vm: Machine, call: Call) -> Value:
 def _leaf_of(vm: Machine, call: Call) -> Value:
     is_parameter = call.member == "Parameter"
     data = next(iter(tensors_in(as_tensor(vm, call.at(0, "data")))), None) or fresh(vm)
+    if data.alias and not is_parameter:
+        data.alias.read.is_meant = True  # `Variable(x.data)` is the old spelling of `x.detach()`.
     if flag := call.get(1):
         call = replace(call, keywords={**call.keywords, "requires_grad": flag})
-    result = _construct(vm, call, "parameter" if is_parameter else "variable", data, data.shape, data.dtype)
+    result = construct(vm, call, "parameter" if is_parameter else "variable", data, data.shape, data.dtype)
     result.role = "parameter" if is_parameter else None
     result.cls, result.attributes = data.cls, data.attributes
     return result
@@ -164,68 +163,6 @@ def uninitialized(vm: Machine, call: Call) -> Value:
 def _buffer(vm: Machine, call: Call) -> Value:
     data = receiver(vm, call)
     return replace(detached(vm, data), role="buffer")
-
-
-@model("torch", "full full_like")
-@model("torch.Tensor", "new_full")
-def _full(vm: Machine, call: Call) -> Value:
-    like = None if call.member == "full" else receiver(vm, call)
-    size, value = (
-        (call.at(1, "size"), call.at(2, "fill_value"))
-        if call.member == "new_full"
-        else (call.at(0, "size"), call.at(1, "fill_value"))
-    )
-    if like and call.member == "full_like":
-        shape = like.shape
-    else:
-        hazards.read_sizes(vm, [size], call.name)
-        shape = shapes.sizes([size])
-    result = _construct(vm, call, "full", value, shape, like.dtype if like else dtypes.promoted([value]))
-    # The value is read as a number, so it batches nothing.
-    carried = frozenset(layer for layer in result.own_layers if layer.mode is not Mode.VMAP)
-    result.own_layers = carried | without_gradients(gather(vm, like).carried) if like else carried
-    result.own_certain = not like or like.certain
-    return result
-
-
-@model("torch", "linspace logspace arange range")
-def _steps(vm: Machine, call: Call) -> Value:
-    names = ("start", "end", "steps" if call.member.endswith("space") else "step")
-    bounds = [value for position, name in enumerate(names) if (value := call.get(position, name))]
-    if call.member.endswith("space"):
-        result = _construct(vm, call, "linspace", vm.seq("tuple", bounds[:2]), (as_int(call.get(2, "steps")),), "float")
-        result.own_certain = result.certain or not any(isinstance(each, Unknown) and each.node for each in bounds)
-        ends = [each.value for each in bounds[:2] if isinstance(each, Const) and isinstance(each.value, int | float)]
-        steps = as_int(call.get(2, "steps")) or 0
-        if call.member == "linspace" and len(ends) == 2 and 0 < steps <= _LONGEST_SCHEDULE and result.dtype == "float":
-            result.numbers = tuple(ends[0] + (ends[1] - ends[0]) * n / max(steps - 1, 1) for n in range(steps))
-        return result
-    numbers = [number for each in bounds if (number := as_int(each)) is not None]
-    count = len(range(*numbers)) if numbers and len(numbers) == len(bounds) and numbers[2:] != [0] else None
-    result = _construct(vm, call, "arange", vm.seq("tuple", bounds), (count,), dtypes.promoted(bounds))
-    result.own_certain = True
-    return result
-
-
-@model("torch", "zeros ones empty rand randn eye randint randperm")
-@model("torch.Tensor", "new_zeros new_ones new_empty")
-def _factory(vm: Machine, call: Call) -> Value:
-    like = receiver(vm, call) if call.member.startswith("new_") else None
-    given = [call.keywords["size"]] if "size" in call.keywords else call.positional[bool(like) :]
-    if call.member == "randint":
-        given = given[-1:]
-    elif call.member == "eye" and len(given) == 1:
-        given = given * 2
-    hazards.read_sizes(vm, given, call.name)
-    inputs = Inputs(carried=without_gradients(gather(vm, like).carried), certain=like.certain) if like else Inputs()
-    if call.member.startswith("rand"):
-        inputs = hazards.draw(vm, call.name, inputs)
-    dtype = like.dtype if like else "int" if call.member in ("randint", "randperm") else "float"
-    result = _construct(vm, call, "factory", Const(0), None if call.more else shapes.sizes(given), dtype)
-    result.own_layers, result.own_certain = result.own_layers | inputs.carried, inputs.certain
-    if call.member in ("zeros", "ones") and result.shape in ((), (1,)) and not result.leaf:
-        result.numbers = (int(call.member == "ones"),)
-    return result
 
 
 @model("torch.Tensor", "__new__ _make_subclass as_subclass")

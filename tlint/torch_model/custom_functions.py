@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 FUNCTION = "torch.autograd.Function"
 CONTEXT = "torch.autograd.FunctionCtx"
 CLOSED_CLASSES[FUNCTION] = ()
-_SAVED = ("saved",)
+_SAVED, _SAVED_FOR_FORWARD = ("save_for_backward",), ("save_for_forward",)
 
 
 def _method(vm: Machine, cls: Class, name: str) -> Value | None:
@@ -66,6 +66,8 @@ def _apply(vm: Machine, call: Call) -> Value:
     is_supported = event.has_setup_context or not vm.stack
     if backward and is_supported and not event.once_differentiable and backward_layers(vm, inputs.carried):
         applied.pull_back = partial(_run_backward, vm, backward, context, originals, inputs.carried, vm.at)
+    if (jvp := _method(vm, cls, "jvp")) and event.has_setup_context:
+        _run_jvp(vm, jvp, context, originals, call)
 
     def output(leaf: Value) -> Value:
         if not isinstance(leaf, Tensor | Unknown):
@@ -105,6 +107,35 @@ def _run_forward(vm: Machine, cls: Class, call: Call, context: Instance, *, keep
     return result
 
 
+def _restore(vm: Machine, context: Instance, slot: tuple[str], originals: dict[int, Tensor]) -> None:
+    """Offer the saved tensors as the caller knew them, with their history."""
+
+    def restored(leaf: Value) -> Value:
+        return originals.get(id(leaf.overwrites), leaf) if isinstance(leaf, Tensor) else leaf
+
+    context.attributes["saved_tensors"] = vm.map_leaves(context.attributes.get(slot, NONE), restored)
+
+
+def _run_jvp(vm: Machine, jvp: Value, context: Instance, originals: dict[int, Tensor], call: Call) -> None:
+    """`jvp` runs outside its own layer, on tangents that `jacfwd` has batched."""
+    carried = gather(vm, *call.values).carried
+    level = next((layer for layer in reversed(vm.stack) if layer.mode is Mode.FORWARD and layer in carried), None)
+    if level is None:
+        return
+    outer = vm.stack[: vm.stack.index(level)]
+    batching = frozenset(outer[-1:] if level.implied else ())
+    is_certain = all(layer in batching for layer in outer if layer.mode is Mode.VMAP)
+
+    def tangent(primal: Value) -> Value:
+        if not (isinstance(primal, Tensor) and level in primal.carried):
+            return Unknown("a tangent")
+        return Tensor(vm.new_store(), [], batching, None, primal.shape, "float", is_certain)
+
+    _restore(vm, context, _SAVED_FOR_FORWARD, originals)
+    with vm.setting(stack=outer, at=vm.at), suppress(Raised):
+        vm.invoke(jvp, context, *map(tangent, call.positional))
+
+
 def _run_backward(
     vm: Machine,
     backward: Value,
@@ -114,12 +145,7 @@ def _run_backward(
     applied_at: Place,
     batching: frozenset[Layer],
 ) -> Node | None:
-    """`backward` is given the saved tensors as the caller knew them, with their history."""
-
-    def restored(leaf: Value) -> Value:
-        return originals.get(id(leaf.overwrites), leaf) if isinstance(leaf, Tensor) else leaf
-
-    context.attributes["saved_tensors"] = vm.map_leaves(context.attributes.get(_SAVED, NONE), restored)
+    _restore(vm, context, _SAVED, originals)
     context.attributes["needs_input_grad"] = vm.seq("tuple", (), Plain("bool"))
     layers = batching.union(layer for layer in carried if layer.mode is Mode.VMAP)
     gradient = Tensor(vm.new_store(), [], layers, Node(), dtype="float")
@@ -128,10 +154,10 @@ def _run_backward(
     return None
 
 
-@model(CONTEXT, "save_for_backward")
-def _save_for_backward(vm: Machine, call: Call) -> Value:
+@model(CONTEXT, "save_for_backward save_for_forward")
+def _save(vm: Machine, call: Call) -> Value:
     if isinstance(context := call.at(0), Instance):
-        context.attributes[_SAVED] = vm.seq("tuple", call.positional[1:])
+        context.attributes[(call.member,)] = vm.seq("tuple", call.positional[1:])
     return NONE
 
 
@@ -140,4 +166,4 @@ def _once_differentiable(vm: Machine, call: Call) -> Value:
     return Builtin("once_differentiable", lambda vm, inner: vm.call(call.at(0), inner), call.at(0))
 
 
-returns(CONTEXT, "save_for_forward mark_dirty mark_non_differentiable set_materialize_grads", NONE)
+returns(CONTEXT, "mark_dirty mark_non_differentiable set_materialize_grads", NONE)

@@ -8,9 +8,10 @@ from tlint.python_model.records import modelled_instance
 from tlint.python_model.registry import Model, family, model
 from tlint.values.kinds import NONE, Call, Instance, Unknown, Value, as_str
 from tlint.values.trees import leaves
+from tlint.vocabulary.transforms import Operand
 
 from . import hazards
-from .operands import derive, gather
+from .operands import derive, gather, operand
 
 if TYPE_CHECKING:
     from tlint.interpreter.machine import Machine
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
 DISTRIBUTION = "torch.distributions.Distribution"
 TRANSFORM = "torch.distributions.Transform"
 _ARGUMENTS = ("arguments",)
+#: Their `rsample` fills a new, unbatched tensor with noise.
+_FILL_NOISE = ("Normal", "LogNormal", "MultivariateNormal", "Laplace", "Exponential")
+#: Their `sample` hands their parameters to the random operator.
+_DRAW_FROM_PARAMETERS = ("Normal", "Categorical", "OneHotCategorical", "Bernoulli")
 _TENSOR_ATTRIBUTES = ("mean", "mode", "variance", "stddev", "loc", "scale", "probs", "logits", "rate", "concentration")
 
 
@@ -40,6 +45,14 @@ def _initialise(vm: Machine, call: Call) -> Value:
     return NONE
 
 
+def _kind(value: Value) -> str:
+    """Return the name of the stock distribution that does the work, or nothing."""
+    if not isinstance(value, Instance) or value.cls.members:
+        return ""
+    name = value.cls.name.rpartition(".")[2]
+    return _kind(next(leaves(value.attributes[_ARGUMENTS]), NONE)) if name == "Independent" else name
+
+
 def _parameters(value: Value) -> list[Value]:
     if not isinstance(value, Instance):
         return [value]
@@ -48,11 +61,19 @@ def _parameters(value: Value) -> list[Value]:
 
 @model(DISTRIBUTION, "log_prob cdf icdf entropy")
 @model(TRANSFORM, "_call _inverse log_abs_det_jacobian")
-@model("torch.distributions", "kl_divergence kl.kl_divergence")
 def _compute(vm: Machine, call: Call) -> Value:
     return derive(
         vm, gather(vm, *(each for value in call.values for each in _parameters(value))), call.member, None, "float"
     )
+
+
+@model("torch.distributions", "kl_divergence kl.kl_divergence")
+def _divergence(vm: Machine, call: Call) -> Value:
+    parameters = [each for value in call.values for each in _parameters(value)]
+    inputs = gather(vm, *parameters)
+    if vm.stack and {_kind(each) for each in call.values} in ({"Categorical"}, {"Bernoulli"}):  # They assign by a mask.
+        inputs = hazards.limited(vm, call.member, frozenset({"no_vmap"}), parameters, inputs, call.member)
+    return derive(vm, inputs, call.member, None, "float")
 
 
 @model(DISTRIBUTION, "sample rsample")
@@ -61,7 +82,10 @@ def _sample(vm: Machine, call: Call) -> Value:
     if call.member == "sample" and isinstance(source, Instance) and source.cls.members:
         with vm.setting(grad_enabled=False):
             return vm.call(vm.attribute(source, "rsample"), call.with_positional(call.positional[1:]))
-    inputs = hazards.draw(vm, f".{call.member}()", gather(vm, *_parameters(source)))
+    parameters, kind = _parameters(source), _kind(source)
+    target = Operand() if call.member == "rsample" and kind in _FILL_NOISE else None
+    chances = operand(vm, *parameters) if call.member == "sample" and kind in _DRAW_FROM_PARAMETERS else None
+    inputs = hazards.draw(vm, f".{call.member}()", gather(vm, *parameters), target, chances)
     return derive(vm, inputs, call.member, is_flat=call.member == "sample")
 
 

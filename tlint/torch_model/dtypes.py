@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from tlint.values.kinds import Const, External, Plain, Value
+from tlint.torch_facts.rows import Operator
+from tlint.values.kinds import Call, Const, External, Plain, Unknown, Value, as_str, is_none
 from tlint.values.tensors import Tensor
-from tlint.values.trees import leaves
+from tlint.values.trees import leaves, tensors_in
 
 _PREFIXES = {
     "bool": ("bool",),
     "int": ("int", "uint", "long", "short", "byte", "char"),
     "float": ("float", "double", "half", "bfloat", "complex", "cfloat", "cdouble"),
 }
+#: They turn booleans into integers.
+_COUNTS = frozenset({"sum", "cumsum", "prod", "cumprod", "nansum", "square"})
+#: Their other arguments say which elements to move or to replace, and do not promote.
+_REARRANGING = ("masked_", "index_", "put", "scatter", "flip", "roll", "tril", "triu", "shift", "shuffle", "hardtanh")
 
 
 def named(name: str) -> str | None:
@@ -38,3 +43,32 @@ def _kind(value: Value) -> str | None:
     if isinstance(value, Const):
         return type(value.value).__name__
     return value.dtype if isinstance(value, Tensor) else value.kind if isinstance(value, Plain) else None
+
+
+def of_result(row: Operator, call: Call) -> str | None:
+    first = promoted(call.positional[:1]) if tensors_in(*call.positional[:1]) else None
+    if row.name in ("to", "type", "type_as", "view"):
+        return _converted(first, [value for value in call.values if value is not call.at(0)], row.name)
+    if (wanted := call.keywords.get("dtype")) and not is_none(wanted):
+        return requested(wanted)
+    if "rounding_mode" in call.keywords or (row.name == "bincount" and not is_none(call.keywords.get("weights"))):
+        return None
+    if row.name == "F.embedding":
+        return promoted(call.positional[1:2])
+    if row.dtype != "same":
+        return row.dtype
+    if "pointwise" in row.flags and "like" not in row.flags and not any(part in row.name for part in _REARRANGING):
+        first = promoted(call.positional[row.name == "where" :])
+    return "int" if first == "bool" and row.name in _COUNTS else first
+
+
+def _converted(kind: str | None, arguments: list[Value], name: str) -> str | None:
+    for value in arguments:
+        if isinstance(value, Unknown) and name != "view":
+            return kind if kind == "float" else None  # A device, or another floating type.
+        if name == "type" and (text := as_str(value)):
+            return named(text.rpartition(".")[2])
+        is_dtype = isinstance(value, External) or (isinstance(value, Plain) and value.kind == "dtype")
+        if is_dtype or (isinstance(value, Tensor) and name != "view"):
+            return requested(value)
+    return kind

@@ -117,6 +117,12 @@ def print_values(vm: Machine, values: Sequence[Value]) -> None:
         escape(vm, tensor, "print", "print")
 
 
+def copy_memory(vm: Machine, value: Value, op: str) -> None:
+    for tensor in tensors_in(value):
+        if not tensor.carried.isdisjoint(vm.stack):
+            escape(vm, tensor, "pointer", op)
+
+
 def branch_on(
     vm: Machine,
     value: Tensor | Plain,

@@ -25,7 +25,7 @@ from tlint.values.tensors import Presumption, Tensor
 from tlint.values.trees import leaves
 from tlint.vocabulary.transforms import Layer, Mode
 
-from . import boundary
+from . import boundary, reach
 from .boundary import Transform
 from .operands import derive, gather
 from .vmap import check_result
@@ -163,8 +163,14 @@ def _pullback(vm: Machine, call: Call) -> Value:
         vm, transform, Call(primals, more=call.more, is_assumed=call.is_assumed), list(range(len(primals))), has_aux
     )
     tree = vm.seq("tuple", primals, call.more) if call.member == "vjp" else derivative.output
-    linear = Builtin("linear", lambda vm, given: derivative.like(tree, *given.positional))
-    return vm.seq("tuple", [derivative.output, linear, *derivative.aux])
+
+    def linear(vm: Machine, given: Call) -> Value:
+        maps = frozenset(layer for layer in gather(vm, *given.values).carried if layer.mode is Mode.VMAP)
+        with vm.setting(at=vm.at):
+            reach.run_custom_backwards(vm, gather(vm, derivative.output).nodes, maps, may_repeat=True)
+        return derivative.like(tree, *given.positional)
+
+    return vm.seq("tuple", [derivative.output, Builtin("linear", linear), *derivative.aux])
 
 
 @model("torch.func", "jvp")

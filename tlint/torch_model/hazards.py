@@ -14,7 +14,7 @@ from tlint.vocabulary.events import Branch, Construct, DynamicShape, LimitedOper
 from tlint.vocabulary.transforms import Fact, Mode, Operand
 
 from .escapes import escape
-from .operands import Inputs, operand
+from .operands import Inputs, concerned, cut, gather, operand
 
 if TYPE_CHECKING:
     from tlint.interpreter.machine import Machine
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 LIMITS = frozenset({"no_vmap", "no_forward_ad", "no_double_backward", "no_backward", "needs_batched_state"})
 #: Parameters that torch reads as Python integers.
 _SIZES = frozenset({"size", "shape", "k", "length", "start", "chunks", "shifts", "num_samples", "diagonal", "pad"})
+#: Parameters that torch reads as Python numbers.
+_COEFFICIENTS = frozenset({"alpha", "beta", "negative_slope", "min_val", "max_val", "lambd"})
 _RATES = {"F.scaled_dot_product_attention": "dropout_p", "F.multi_head_attention_forward": "dropout_p"}
 
 
@@ -31,6 +33,12 @@ def report(vm: Machine, row: Operator, call: Call, inputs: Inputs, op: str) -> I
     for name in _SIZES.intersection(call.keywords):
         is_spread = row.parameters[-1:] == (name,) and name in ("size", "shape")
         read_sizes(vm, call.positional[len(row.parameters) - 1 :] if is_spread else [call.keywords[name]], op)
+    if row.name in ("repeat", "tile"):
+        read_sizes(vm, call.positional[1:], op)
+    for name in _COEFFICIENTS.intersection(call.keywords):
+        inputs = _read_coefficient(vm, call.keywords[name], inputs, op)
+    if row.name == "F.scaled_dot_product_attention" and _is_fusable(call):
+        inputs = fused_attention(vm, call.values, inputs, op)
     if "reads" in flags:
         vm.emit(Branch(stack=vm.stack, op=op, form="compare", value=operand(vm, *call.values), inference=vm.inference))
     if decisive := _decides_shape(row, call):
@@ -45,9 +53,9 @@ def report(vm: Machine, row: Operator, call: Call, inputs: Inputs, op: str) -> I
         ):
             value, statistics = operand(vm, call.at(0)), operand(vm, mean)
             vm.emit(RunningStats(stack=vm.stack, op=op, value=value, statistics=statistics, counts_batches=False))
-    if _draws(vm, row, call):
+    if draws(vm, row, call):
         target = operand(vm, call.at(0)) if "writes" in flags else None
-        chances = operand(vm, call.at(0)) if row.name in ("bernoulli", "multinomial") else None
+        chances = operand(vm, call.at(0)) if row.name in ("bernoulli", "multinomial", "normal") else None
         inputs = draw(vm, op, inputs, target, chances)
     if as_flag(call.keywords.get("requires_grad")):
         vm.emit(
@@ -60,6 +68,30 @@ def read_sizes(vm: Machine, values: list[Value], op: str) -> None:
     for tensor in tensors_in(*values):
         if not tensor.presumed:
             escape(vm, tensor, "size", op)
+
+
+def _read_coefficient(vm: Machine, value: Value, inputs: Inputs, op: str) -> Inputs:
+    if not isinstance(value, Tensor):
+        return inputs
+    source = gather(vm, value)
+    event = Construct(stack=vm.stack, op=op, family="full", given="tensor", source=operand(vm, value))
+    node = cut(vm, source, vm.emit(event, concerned(vm, source.carried)))
+    return replace(inputs, nodes=[*inputs.nodes, *filter(None, [node])])
+
+
+def _is_fusable(call: Call) -> bool:
+    """torch picks a fused kernel for batches of heads, without dropout, unless the mask needs a gradient."""
+    found = [each.shape for each in call.positional[:3] if isinstance(each, Tensor) and each.ndim == 4]
+    agree = all(len({shape[axis] for shape in found if shape} - {None}) < 2 for axis in (0, 1, 3))
+    masks = tensors_in(call.at(None, "attn_mask"))
+    is_fixed = all(each.carried == without_gradients(each.carried) for each in masks)
+    return len(found) == 3 and agree and is_fixed and as_flag(call.keywords.get("dropout_p")) is False
+
+
+def fused_attention(vm: Machine, values: list[Value], inputs: Inputs, op: str) -> Inputs:
+    if not (vm.is_script and vm.fuses_attention):  # Outside a script, an unseen caller may choose the kernel.
+        return inputs
+    return limited(vm, op, frozenset({"fused", "no_forward_ad", "no_double_backward"}), values, inputs, op)
 
 
 def limited(
@@ -96,7 +128,7 @@ def is_dropping(vm: Machine, training: Fact, rate: Value | None) -> bool:
     return bool(training and drops)
 
 
-def _draws(vm: Machine, row: Operator, call: Call) -> bool:
+def draws(vm: Machine, row: Operator, call: Call) -> bool:
     on_request = "random_on_request" in row.flags
     if not on_request and "random" not in row.flags:
         return False

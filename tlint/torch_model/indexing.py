@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from tlint.values.flow import Node, merge
+from tlint.syntax import ir
+from tlint.values.flow import Node, flat, merge
 from tlint.values.kinds import Const, Items, Plain, Seq, Slice, Unknown, Value, as_int, is_none, options
-from tlint.values.tensors import Shape, Tensor
+from tlint.values.tensors import Shape, Tensor, without_gradients
 from tlint.values.trees import tensors_in
 from tlint.vocabulary.events import DynamicShape
+from tlint.vocabulary.transforms import Mode, Operand
 
 from . import presumed, writes
 from .escapes import escape
-from .operands import derive, gather, operand, view_of
+from .operands import backward_layers, derive, gather, operand, save, view_of
 
 if TYPE_CHECKING:
     from tlint.interpreter.machine import Machine
@@ -41,7 +43,13 @@ def _masks(parts: Sequence[Value]) -> list[Tensor]:
 
 
 def _is_basic(part: Value) -> bool:
-    return isinstance(part, Slice | Const) or (isinstance(part, Plain) and part.kind != "array")
+    if isinstance(part, Const):
+        return not isinstance(part.value, bool)
+    return isinstance(part, Slice) or (isinstance(part, Plain) and part.kind not in ("array", "bool"))
+
+
+def _is_everything(part: Value) -> bool:
+    return all(map(is_none, part.bounds)) if isinstance(part, Slice) else isinstance(part, Const) and part.value is ...
 
 
 def read(vm: Machine, tensor: Tensor, index: Value) -> Value:
@@ -51,16 +59,31 @@ def read(vm: Machine, tensor: Tensor, index: Value) -> Value:
     if all(map(_is_basic, parts)):
         view = view_of(vm, tensor, _shape(tensor.shape, parts), is_part=True)
         if position := gather(vm, *parts).nodes:
-            view.own_node = merge(view.own_node, *position)
+            view.own_node = merge(view.own_node, flat(merge(*position)))
         view.cls, view.attributes = tensor.cls, tensor.attributes
         return view
     if vm.stack and (masks := _masks(parts)):
-        vm.emit(
-            DynamicShape(
-                stack=vm.stack, op="[mask]", operator="mask", value=operand(vm, *masks), inference=vm.inference
-            )
-        )
-    return derive(vm, gather(vm, tensor, *parts), "index", _picked_shape(tensor.shape, parts), tensor.dtype)
+        _report_mask(vm, operand(vm, *masks))
+    inputs, indices = gather(vm, tensor), gather(vm, *parts)
+    inputs.carried |= without_gradients(indices.carried)
+    inputs.nodes += filter(None, [flat(merge(*indices.nodes))])
+    inputs.certain = inputs.certain and indices.certain
+    result = derive(vm, inputs, "index", _picked_shape(tensor.shape, parts), tensor.dtype)
+    result.is_strided = tensor.is_strided
+    _save_indices(vm, result.own_node, tensor, parts)
+    return result
+
+
+def _save_indices(vm: Machine, node: Node | None, indexed: Tensor, parts: Sequence[Value]) -> None:
+    for part in parts:
+        if isinstance(part, Tensor) and part.ndim:  # A 0-dim one is read as an integer.
+            save(vm, node, part, backward_layers(vm, indexed.carried), "[]")
+
+
+def _report_mask(vm: Machine, mask: Operand) -> None:
+    is_update = isinstance(vm.statement, ir.AugAssign) and vm.at is vm.statement.at
+    if not (is_update and any(layer.mode is Mode.VMAP for layer in mask.carried)):  # `y[mask] += v` is one fault.
+        vm.emit(DynamicShape(stack=vm.stack, op="[mask]", operator="mask", value=mask, inference=vm.inference))
 
 
 def _shape(shape: Shape, parts: Sequence[Value]) -> Shape:
@@ -98,11 +121,13 @@ def write(vm: Machine, tensor: Tensor, index: Value, value: Value) -> None:
         return
     parts = _parts(vm, index)
     indices = tensors_in(*parts)
+    if not tensor.is_part and all(map(_is_everything, parts)):
+        writes.forget_cuts(tensor)
     if all(map(_is_basic, parts)) and tensor.alias:
         tensor = view_of(vm, tensor, None, is_part=True)
-    writes.write(
-        vm, tensor, [value], "mask" if _masks(parts) else "item", "[]=", "index_put" if indices else "copy", indices
-    )
+    name = "index_put" if indices else "copy"
+    node = writes.write(vm, tensor, [value], "mask" if _masks(parts) else "item", "[]=", name, indices)
+    _save_indices(vm, node, tensor, parts)
 
 
 def write_to_array(vm: Machine, array: Plain, value: Value) -> None:

@@ -10,10 +10,11 @@ from tlint.torch_facts.rows import StockLayer
 from tlint.torch_facts.tables import LAYERS, lines_by_name, operator, stock_layer
 from tlint.values.kinds import NONE, TRUE, Call, Const, Instance, Unknown, Value, as_flag, as_int, is_none
 from tlint.values.tensors import Shape, Tensor
+from tlint.values.trees import tensors_in
 from tlint.vocabulary.events import ModuleBuild, RunningStats
-from tlint.vocabulary.transforms import Operand
+from tlint.vocabulary.transforms import Layer, Operand
 
-from . import hazards, module_tree, operators
+from . import hazards, idioms, module_tree, operators, writes
 from .module_tree import COLD
 from .modules import self_of
 from .operands import Inputs, backward_layers, derive, fresh, gather, make_leaf, operand, save
@@ -113,32 +114,48 @@ def _stateful(vm: Machine, module: Instance, row: StockLayer, call: Call, op: st
     weights = [tensor for *_, tensor in module_tree.tensors(module, "parameter")]
     buffers = [tensor for *_, tensor in module_tree.tensors(module, "buffer")]
     inputs = gather(vm, *call.values, *weights, *buffers, computed(vm, module, "weight") or NONE)
-    if vm.stack:
-        with vm.setting(origin=module_tree.origin(module)):
-            inputs = _report(vm, module, row, call, inputs, op)
     first = call.get(0)
-    shape = first.shape if isinstance(first, Tensor) else None
-    keeps_shape, keeps_rank = "Norm" in row.name or "Transformer" in row.name, "Conv" in row.name
-    result = derive(
-        vm, inputs, row.name, shape if keeps_shape else shape and (None,) * len(shape) if keeps_rank else None, "float"
-    )
+    with vm.setting(origin=module_tree.origin(module)):
+        if vm.stack:
+            inputs = _report(vm, module, row, call, inputs, op)
+        writes.renormalise(vm, module.attributes.get("weight"), first, module.attributes.get("max_norm"))
+    result = derive(vm, inputs, row.name, _result_shape(row, first), "float")
+    result.is_strided = "returns_pair" in row.flags or any(each.is_strided for each in inputs.tensors)
     if isinstance(first, Tensor):
-        by_weights = backward_layers(vm, gather(vm, *weights).carried)
-        by_input = backward_layers(vm, first.carried)
-        if "saves_input" in row.flags:
-            save(
-                vm,
-                result.own_node,
-                first,
-                by_weights if "saves_only_for_parameters" in row.flags else by_weights | by_input,
-                op,
-            )
-        if keeps_rank and isinstance(weight := module.attributes.get("weight"), Tensor):
-            save(vm, result.own_node, weight, by_input, op)
+        idioms.excuse_observation(first)
+        _save(vm, module, row, call, result, backward_layers(vm, gather(vm, *weights).carried))
     if "returns_pair" not in row.flags:
         return result
     state = derive(vm, inputs, row.name, None, "float")
     return vm.pair(result, vm.pair(state, derive(vm, inputs, row.name, None, "float")) if row.name == "LSTM" else state)
+
+
+def _save(
+    vm: Machine, module: Instance, row: StockLayer, call: Call, result: Tensor, by_weights: frozenset[Layer]
+) -> None:
+    """Note what the layer keeps for the backward passes that reach its weights or its input."""
+    by_input = backward_layers(vm, gather(vm, call.at(0)).carried)
+    kept: list[tuple[Value | None, frozenset[Layer]]] = []
+    if "saves_input" in row.flags or "Embedding" in row.name:
+        kept.append((call.get(0), by_weights if "saves_only_for_parameters" in row.flags else by_weights | by_input))
+    if "saves_result" in row.flags:
+        kept.append((result, by_weights | by_input))
+    if "RNNCellBase" in row.bases:
+        kept.append((call.get(1, "hx"), by_weights))
+    if "Conv" in row.name or row.name.startswith(("LayerNorm", "BatchNorm", "GroupNorm")):
+        kept.append((module.attributes.get("weight"), by_input))
+    for value, layers in kept:
+        for tensor in tensors_in(value or NONE):
+            save(vm, result.own_node, tensor, layers, f"nn.{row.name}")
+
+
+def _result_shape(row: StockLayer, first: Value | None) -> Shape:
+    shape = first.shape if isinstance(first, Tensor) else None
+    if shape is None or "Norm" in row.name or row.name.endswith(("EncoderLayer", "DecoderLayer")):
+        return shape
+    if row.name == "Embedding":
+        return (*shape, None)
+    return (None,) * len(shape) if "Conv" in row.name or row.name == "MultiheadAttention" else None
 
 
 def _report(vm: Machine, module: Instance, row: StockLayer, call: Call, inputs: Inputs, op: str) -> Inputs:
@@ -162,6 +179,8 @@ def _report(vm: Machine, module: Instance, row: StockLayer, call: Call, inputs: 
         and hazards.is_dropping(vm, training, slots.get("p") or slots.get("dropout"))
     ):
         inputs = hazards.draw(vm, op, inputs)
+    elif _attends_without_weights(row, call) and False in (training, as_flag(slots.get("dropout"), None)):
+        inputs = hazards.fused_attention(vm, [*call.values, *inputs.tensors], inputs, op)
     operation = operator(row.operator) if "Embedding" in row.name else None
     flags = operation.flags if operation else row.flags
     if flags & hazards.LIMITS or is_recurrent:
@@ -169,6 +188,12 @@ def _report(vm: Machine, module: Instance, row: StockLayer, call: Call, inputs: 
         state = (Operand() if is_none(initial) or not initial else operand(vm, initial)) if is_recurrent else None
         inputs = hazards.limited(vm, op, flags, [*call.values, *inputs.tensors], inputs, op, state)
     return inputs
+
+
+def _attends_without_weights(row: StockLayer, call: Call) -> bool:
+    if row.name == "MultiheadAttention":
+        return as_flag(call.get(4, "need_weights"), True) is False
+    return row.name.startswith("Transformer")
 
 
 def _register_layers() -> None:

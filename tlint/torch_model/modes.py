@@ -43,10 +43,25 @@ def _gradient_mode(vm: Machine, call: Call) -> Value:
     return vm.invoke(Manager(around), argument) if isinstance(argument, Function) else Manager(around)
 
 
-@model("torch", "autocast amp.autocast cuda.amp.autocast cpu.amp.autocast random.fork_rng nn.attention.sdpa_kernel")
+@model("torch", "autocast amp.autocast cuda.amp.autocast cpu.amp.autocast random.fork_rng")
 @model("torch", "profiler.record_function autograd.detect_anomaly autograd.profiler.record_function")
 def _neutral_scope(vm: Machine, call: Call) -> Value:
     return Manager(lambda vm, body: body(NONE))
+
+
+@model("torch", "nn.attention.sdpa_kernel backends.cuda.sdp_kernel")
+def _attention_scope(vm: Machine, call: Call) -> Value:
+    def around(vm: Machine, body: Callable[[Value], None]) -> None:
+        with vm.setting(fuses_attention=False):
+            body(NONE)
+
+    return Manager(around)
+
+
+@model("torch.backends.cuda", "enable_flash_sdp")
+def _choose_attention(vm: Machine, call: Call) -> Value:
+    vm.fuses_attention = as_flag(call.get(0, "enabled")) is True
+    return NONE
 
 
 @model("torch", "is_grad_enabled")
@@ -79,6 +94,6 @@ def _is_wrapped(vm: Machine, call: Call) -> Value:
 
 returns("torch", "jit.is_scripting _jit_internal.is_scripting onnx.is_in_onnx_export is_autocast_enabled", FALSE)
 returns("torch.overrides", "has_torch_function has_torch_function_unary has_torch_function_variadic", FALSE)
-returns("torch", "_assert _check _check_is_size _assert_async manual_seed set_default_dtype", NONE)
+returns("torch", "_check _check_is_size _assert_async manual_seed set_default_dtype", NONE)
 returns("torch", "cuda.is_available backends.mps.is_available", Plain("bool"))
 returns("torch", "get_default_dtype", Plain("dtype", hint="float"))

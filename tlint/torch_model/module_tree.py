@@ -9,6 +9,8 @@ from tlint.syntax.places import Place
 from tlint.values.kinds import ITEMS, Builtin, Const, Dict, Instance, Items, Plain, Seq, Value, as_flag, options
 from tlint.values.tensors import Tensor
 
+from .idioms import excuse_constant
+
 if TYPE_CHECKING:
     from tlint.interpreter.machine import Machine
 
@@ -36,6 +38,8 @@ def members(module: Instance) -> Iterator[tuple[str, Value]]:
 def put(vm: Machine, module: Instance, name: str, value: Value) -> None:
     """Set an attribute, which for a container may be one of its items."""
     content = module.attributes.get(CONTENT)
+    if ("buffer", name) in module.attributes:
+        excuse_constant(value)
     if isinstance(content, Dict) and name in content.state:
         vm.write(content.state, name, value)
     elif isinstance(content, Seq) and name.isdigit() and int(name) < len(content.items.known):

@@ -27,7 +27,7 @@ from tlint.values.kinds import (
 from tlint.values.signals import Raised
 from tlint.values.tensors import Tensor
 
-from . import lazy, module_tree, parametrizations
+from . import lazy, module_tree, parametrizations, writes
 from .module_tree import OTHERS, is_module
 from .operands import detached
 from .tensor_attributes import set_requires_grad
@@ -210,6 +210,10 @@ def _load_state_dict(vm: Machine, call: Call) -> Value:
     for _, module in module_tree.walk(self_of(vm, call)):
         lazy.warm(vm, module)
         module_tree.forget_values(module)
+    if vm.stack and as_flag(call.get(3, "assign")) is False:
+        with vm.setting(grad_enabled=False):
+            for *_, parameter in module_tree.tensors(self_of(vm, call), "parameter"):
+                writes.write(vm, parameter, [call.at(1, "state_dict")], "method", ".load_state_dict()", "copy")
     return Unknown("the keys that did not match")
 
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from tlint.torch_facts.rows import RESULT, Operator
 from tlint.values.flow import Leaf, Node, Passage, Saved, Sighting
-from tlint.values.kinds import NO_LAYERS, Plain, Unknown, Value
+from tlint.values.kinds import NO_LAYERS, Call, Plain, Unknown, Value
 from tlint.values.tensors import AUTOGRAD, GRADIENT_MODES, Shape, Tensor, without_gradients
-from tlint.values.trees import leaves
+from tlint.values.trees import leaves, tensors_in
 from tlint.vocabulary.transforms import Layer, Mode, Operand, Stack
 
 from .leaks import note_use
@@ -144,6 +145,18 @@ def save(
         )
 
 
+def to_be_saved(vm: Machine, row: Operator, call: Call) -> list[tuple[Tensor | None, frozenset[Layer]]]:
+    """Return what a call keeps, with `None` for its result, and the layers whose backward pass needs each."""
+    found: list[tuple[Tensor | None, frozenset[Layer]]] = []
+    for position, kept in row.saves.items():
+        needing = tensors_in(call.positional[position]) if kept and position < len(call.positional) else []
+        layers = backward_layers(vm, frozenset().union(*(each.carried for each in needing)))
+        for each in kept if layers else ():
+            tensors = [None] if each == RESULT else tensors_in(*call.positional[each : each + 1])
+            found += [(tensor, layers) for tensor in tensors]
+    return found
+
+
 def view_of(vm: Machine, base: Tensor, shape: Shape, *, is_part: bool) -> Tensor:
     node = base.own_node and Node((base.own_node,), Passage.OPEN if vm.grad_enabled else Passage.STOP, "view")
     if base.leak and (stale := note_use(vm, base.leak)):
@@ -160,6 +173,7 @@ def view_of(vm: Machine, base: Tensor, shape: Shape, *, is_part: bool) -> Tensor
         base.leaf,
         is_part=is_part or base.is_part,
         is_sibling_view=base.is_sibling_view,
+        is_strided=is_part or base.is_strided,
         alias=base.alias,
     )
 
@@ -171,5 +185,5 @@ def detached(vm: Machine, base: Tensor) -> Tensor:
     node = Node(tuple(inputs.nodes), Passage.STOP) if inputs.nodes else None
     carried = without_gradients(base.carried)
     result = Tensor(state, base.overwrites, carried, node, base.shape, base.dtype, base.certain, base.received)
-    result.is_part, result.alias = base.is_part, base.alias
+    result.is_part, result.is_strided, result.alias = base.is_part, base.is_strided, base.alias
     return result

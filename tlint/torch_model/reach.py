@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tlint.values.flow import Leaf, Link, Node, Passage, Sighting, upstream
+from tlint.values.flow import Leaf, Link, Node, Passage, Sighting, now, upstream
 from tlint.values.tensors import AUTOGRAD, GRADIENT_MODES
 from tlint.vocabulary.events import DataRead, DataWrite, Event, Leak, Write
 from tlint.vocabulary.transforms import Layer, Mode
@@ -34,11 +34,13 @@ def transform_returned(vm: Machine, layers: frozenset[Layer], result: Node, firs
     _check_saved(vm, live, reverse, None)
 
 
-def run_custom_backwards(vm: Machine, outputs: Sequence[Node], batching: frozenset[Layer]) -> list[Node]:
+def run_custom_backwards(
+    vm: Machine, outputs: Sequence[Node], batching: frozenset[Layer], *, may_repeat: bool = False
+) -> list[Node]:
     """Run the `backward` of each custom function behind the outputs. A further derivative then sees what they did."""
     results = []
     for node in list(upstream(outputs, _LIVE)):
-        pull_back, node.pull_back = node.pull_back, None
+        pull_back, node.pull_back = node.pull_back, node.pull_back if may_repeat else None
         if pull_back and (result := pull_back(batching)):
             node.parents += (result,)
             results.append(result)
@@ -88,29 +90,41 @@ def backward_ran(
         if node.consumed:
             # `.data` that serves step after step is a snapshot, such as the old policy's or an anchor's.
             sighting.withdrawn = sighting.withdrawn or isinstance(sighting.event, DataRead)
-            continue
-        behind = [each for each in upstream(node.parents, _LIVE) if not each.consumed or each.leaf]
-        hidden = _leaves_behind(node)
-        is_wanted = set(behind) & set(inputs) if inputs is not None else hidden & reached
-        if node.passage is Passage.OPEN or (is_wanted and node.op != "installed"):
+        elif node.passage is Passage.OPEN:
             judge_cut(vm, sighting, link)
-        elif inputs is None and not is_wanted:
-            for leaf in hidden:
-                leaf.hidden_by.append((sighting, link))
+        elif inputs is None:
+            _judge_hidden_leaves(vm, node, sighting, reached, link)
+        elif not sighting.is_meant or set(inputs).isdisjoint(live):
+            behind = (each for each in upstream(node.parents, _LIVE) if not each.consumed or each.leaf)
+            if not set(inputs).isdisjoint(behind):
+                judge_cut(vm, sighting, link)
+    for leaf in reached if inputs is None or frees else ():
+        leaf.differentiated_at = now()
     for node in live if frees else ():
         node.consumed = not node.leaf and node.op != "view"
 
 
+def _judge_hidden_leaves(vm: Machine, cut: Node, sighting: Sighting, reached: set[Leaf], backward: Link) -> None:
+    hidden = _leaves_behind(cut)
+    if hidden & reached and not sighting.is_meant:
+        judge_cut(vm, sighting, backward)
+    elif hidden.isdisjoint(reached):
+        for leaf in hidden:
+            leaf.hidden_by.append((sighting, backward))
+
+
 def _leaves_behind(cut: Node) -> set[Leaf]:
-    """Return the leaves whose gradient the cut loses. A graph that an earlier backward pass freed has none to lose."""
+    """Return the leaves whose gradient the cut loses. What was computed for an earlier step has none to lose."""
     found: set[Leaf] = set()
-    pending, seen = list(cut.parents), set(cut.parents)
+    pending, seen = [(parent, cut.born) for parent in cut.parents], set(cut.parents)
     while pending:
-        node = pending.pop()
-        if node.leaf:
-            found.add(node.leaf)
+        node, used_at = pending.pop()
+        if leaf := node.leaf:
+            if leaf.updated_at < used_at and not used_at < leaf.differentiated_at < cut.born:
+                found.add(leaf)
         elif node.passage is Passage.OPEN and not node.consumed:
-            pending += [parent for parent in node.parents if parent not in seen]
+            used_at = used_at if node.op in ("view", "") else node.born
+            pending += [(parent, used_at) for parent in node.parents if parent not in seen]
             seen.update(node.parents)
     return found
 
@@ -124,4 +138,13 @@ def judge_cut(vm: Machine, sighting: Sighting, backward: Link) -> None:
 def gradient_used(vm: Machine, leaf: Leaf | None) -> None:
     """The leaf's gradient is read, or an optimizer steps by it, so a cut that hid the leaf was not meant."""
     while leaf and leaf.hidden_by and not leaf.has_gradient:
-        judge_cut(vm, *leaf.hidden_by.pop())
+        sighting, backward = leaf.hidden_by.pop()
+        leaf.blamed.append(sighting)
+        judge_cut(vm, sighting, backward)
+
+
+def optimizer_stepped(vm: Machine, leaf: Leaf) -> None:
+    """A leaf that does get trained was hidden on purpose before, as a generator is from a critic's loss."""
+    gradient_used(vm, leaf)
+    while leaf.has_gradient and leaf.blamed:
+        leaf.blamed.pop().withdrawn = True

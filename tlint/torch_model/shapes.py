@@ -5,9 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
+from tlint.torch_facts.rows import Operator
 from tlint.values.join import join_shapes
-from tlint.values.kinds import Call, Const, Plain, Seq, Value, as_flag, as_int, as_str, is_none, unwrapped
+from tlint.values.kinds import Call, Const, Plain, Seq, Unknown, Value, as_flag, as_int, as_str, is_none, unwrapped
 from tlint.values.tensors import Shape, Tensor
+
+from .idioms import is_loss
 
 
 def shape_of(value: Value | None) -> Shape:
@@ -93,7 +96,7 @@ def _reshape(shape: Shape, call: Call) -> Shape:
 
 
 def _flatten(shape: Shape, call: Call) -> Shape:
-    if len(call.values) == 1:
+    if len(call.positional) == 1 and "end_dim" not in call.keywords:
         return (None if shape is None or None in shape else math.prod(size or 0 for size in shape),)
     if not shape:
         return None
@@ -142,12 +145,32 @@ def _linear(shape: Shape, call: Call) -> Shape:
     return (*shape[:-1], *weight[:-1]) if shape and weight else None
 
 
-def loss_shape(call: Call) -> Shape:
-    return (
-        ()
-        if as_str(call.at(None, "reduction", Const("mean"))) in ("mean", "sum") and len(call.positional) < 4
-        else None
-    )
+def _loss(call: Call) -> Shape:
+    is_reduced = as_str(call.at(None, "reduction", Const("mean"))) in ("mean", "sum") and not call.more_keywords
+    return () if is_reduced and is_none(call.keywords.get("reduce")) else None
+
+
+def _gather(shape: Shape, call: Call) -> Shape:
+    return shape_of(call.get(2))
+
+
+def _embedding(shape: Shape, call: Call) -> Shape:
+    weight = shape_of(call.get(1))
+    return None if shape is None else (*shape, weight[-1] if weight else None)
+
+
+def _attention(shape: Shape, call: Call) -> Shape:
+    return _same_rank(broadcast([shape_of(each) for each in call.positional[:3]]), call)
+
+
+def _permute(shape: Shape, call: Call) -> Shape:
+    order = call.positional[1:]
+    if len(order) == 1 and isinstance(order[0], Seq) and not order[0].items.rest:
+        order = list(order[0].items.known)
+    if call.more or not order or any(as_int(each) is None for each in order):
+        return _same_rank(shape, call)
+    axes = [_axis(each, len(shape or ())) for each in order]
+    return tuple(shape[axis] if shape and axis is not None else None for axis in axes)
 
 
 def _outer(shape: Shape, call: Call) -> Shape:
@@ -155,7 +178,7 @@ def _outer(shape: Shape, call: Call) -> Shape:
     return (*shape, *other) if shape and other else (None, None)
 
 
-RULES: dict[str, Callable[[Shape, Call], Shape]] = {
+_RULES: dict[str, Callable[[Shape, Call], Shape]] = {
     "unsqueeze": lambda shape, call: inserted(shape, call.get(1, "dim"), 1),
     "squeeze": _squeeze,
     "view": _reshape,
@@ -163,12 +186,17 @@ RULES: dict[str, Callable[[Shape, Call], Shape]] = {
     **dict.fromkeys(("flatten", "ravel"), _flatten),
     **dict.fromkeys(("transpose", "swapaxes"), _transpose),
     "t": lambda shape, call: shape and shape[::-1],
-    **dict.fromkeys(("permute", "movedim", "narrow", "gather", "index_select", "F.pad", "diff"), _same_rank),
+    **dict.fromkeys(("movedim", "narrow", "index_select", "F.pad", "diff"), _same_rank),
     **dict.fromkeys(("F.conv1d", "F.conv2d", "F.conv3d", "F.interpolate", "F.avg_pool2d", "F.max_pool2d"), _same_rank),
     "expand": lambda shape, call: None if call.more else sizes(call.positional[1:]) or None,
     **dict.fromkeys(("expand_as", "view_as", "reshape_as"), lambda shape, call: shape_of(call.get(1))),
     **dict.fromkeys(("to", "type_as", "type", "softmax", "F.softmax", "F.log_softmax"), lambda shape, call: shape),
     **dict.fromkeys(("cumsum", "cumprod", "flip", "roll", "F.normalize", "F.layer_norm"), lambda shape, call: shape),
+    **dict.fromkeys(("F.prelu", "put", "index_add", "index_copy", "index_fill"), lambda shape, call: shape),
+    "permute": _permute,
+    "gather": _gather,
+    "F.embedding": _embedding,
+    "F.scaled_dot_product_attention": _attention,
     "stack": _stack,
     **dict.fromkeys(("cat", "concat"), _concatenate),
     **dict.fromkeys(("matmul", "mm", "mv", "bmm"), _matmul),
@@ -176,3 +204,19 @@ RULES: dict[str, Callable[[Shape, Call], Shape]] = {
     "outer": _outer,
     "F.linear": _linear,
 }
+
+
+def of_result(row: Operator, call: Call, tensors: Sequence[Tensor] | None) -> Shape:
+    """Return the shape of an operator's result. `tensors` are its arguments, unless one of those is unknown."""
+    first, dim = shape_of(call.get(0)), call.keywords.get("dim")
+    if rule := _RULES.get(row.name):
+        return rule(first, call)
+    if is_loss(row.name):
+        return _loss(call)
+    if "reduces" in row.flags and not (isinstance(call.get(1), Tensor | Unknown) and "pair_with_dim" in row.flags):
+        if isinstance(dim, Const) and isinstance(dim.value, bool):
+            dim = None  # `x.std(False)` gives `unbiased`.
+        return None if call.more or call.more_keywords else reduced(first, dim, call.keywords.get("keepdim"))
+    if ("pointwise" in row.flags or "pair_with_dim" in row.flags) and tensors:
+        return broadcast([each.shape for each in tensors])
+    return None

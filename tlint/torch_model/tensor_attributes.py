@@ -22,6 +22,7 @@ from tlint.values.kinds import (
     as_flag,
     as_str,
     from_fact,
+    is_none,
 )
 from tlint.values.tensors import AUTOGRAD, DataAlias, Tensor
 from tlint.values.trees import tensors_in
@@ -114,10 +115,13 @@ def write(vm: Machine, tensor: Tensor, name: str, value: Value) -> None:
     if tensor.presumed and presumed.attribute_of_container(vm, tensor, name):
         return
     if name == "data":
-        writes.write_data(vm, tensor, [value], ".data =", in_place=False, rebinds=True)
+        writes.write_data(vm, tensor, [value], ".data =")
     elif name == "requires_grad":
         set_requires_grad(tensor, as_flag(value))
-    elif name != "grad":
+    elif name == "grad":
+        if tensor.leaf and not is_none(value):
+            tensor.leaf.has_gradient = True
+    else:
         if tensor.attributes is None:
             tensor.attributes = vm.heap.new_store(tensor.state.stack)
         vm.write(tensor.attributes, name, value)

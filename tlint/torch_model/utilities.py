@@ -90,7 +90,7 @@ def _computed(vm: Machine, call: Call) -> Value:
 @model("torch.nn.utils", "vector_to_parameters")
 def _vector_to_parameters(vm: Machine, call: Call) -> Value:
     for parameter in tensors_in(call.at(1, "parameters")):
-        writes.write_data(vm, parameter, [call.at(0, "vec")], "vector_to_parameters", in_place=False, rebinds=True)
+        writes.write_data(vm, parameter, [call.at(0, "vec")], "vector_to_parameters")
     return NONE
 
 

@@ -128,8 +128,8 @@ class _Mapping:
         if isinstance(leaf, Tensor) and is_mapped:
             self._mapped.append(leaf)
             axis = as_int(dim)
-            if leaf.shape and axis is not None and -len(leaf.shape) <= axis < len(leaf.shape):
-                self._size = leaf.shape[axis] or self._size
+            if leaf.shape is not None and axis is not None:
+                self._note_size(leaf.shape, axis)
         return boundary.enter(
             self._vm,
             self._transform,
@@ -137,6 +137,14 @@ class _Mapping:
             is_carried=is_mapped,
             shape=lambda old: old and shapes.reduced(old, dim, None),
         )
+
+    def _note_size(self, shape: tuple[int | None, ...], axis: int) -> None:
+        if not -len(shape) <= axis < len(shape):
+            self._misuse("batch_size", f"dimension {axis} of a tensor with {len(shape)} dimensions is mapped")
+        elif size := shape[axis]:
+            if self._size not in (None, size):
+                self._misuse("batch_size", f"the mapped dimensions have the sizes {self._size} and {size}")
+            self._size = size
 
     def _looks_like_a_batch(self, value: Value) -> bool:
         if (

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Literal
 from tlint.python_model.registry import Model, family
 from tlint.torch_facts.rows import Operator
 from tlint.torch_facts.tables import operator
-from tlint.values.flow import Node, Overwrite, Passage, Sighting
-from tlint.values.kinds import Call, Value
+from tlint.values.flow import Node, Overwrite, Passage, Sighting, flat, now
+from tlint.values.kinds import Call, Value, as_flag
 from tlint.values.tensors import AUTOGRAD, GRADIENT_MODES, Tensor, Written, without_gradients
 from tlint.vocabulary.events import DataWrite, Write
 from tlint.vocabulary.transforms import Mode
 
 from . import hazards, operators
-from .operands import Inputs, concerned, gather, operand, save
+from .operands import Inputs, concerned, gather, operand, save, to_be_saved
 from .presumed import as_tensor
 
 if TYPE_CHECKING:
@@ -26,6 +26,8 @@ Form = Literal["method", "augmented", "item", "mask", "out"]
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
 _SYMBOLS |= {"and": "&", "or": "|", "xor": "^", "lshift": "<<", "rshift": ">>"}
 _SHIFTS = frozenset({"add", "sub", "subtract", "addcmul", "addcdiv", "index_add", "scatter_add"})
+#: Their result does not depend on the target's old values.
+_REPLACEMENTS = frozenset({"zero", "fill", "copy", "normal", "uniform", "bernoulli", "random", "exponential"})
 _FIXED_INITIALISERS = ("zeros_", "ones_", "constant_", "eye_", "dirac_")
 
 
@@ -45,8 +47,7 @@ def write(
     if target.alias:
         if target.alias.statement is vm.statement:
             target.alias.read.withdrawn = True  # `.data` was read only to write through it.
-        shifts = name in _SHIFTS
-        write_data(vm, target.alias.original, sources, op, in_place=True, rebinds=rebinds, shifts=shifts, part=target)
+        write_data(vm, target.alias.original, sources, op, name, rebinds=rebinds, is_partial=target.is_part)
         return None
     if vm.witness:
         vm.witness.wrote(vm, target)
@@ -60,11 +61,15 @@ def write(
         operator=name,
         recorded=vm.grad_enabled,
         sibling_view=target.is_sibling_view,
+        reads_target=any(each is target for each in sources),
         inference=vm.inference,
     )
     sighting = vm.emit(event, concerned(vm, inputs.carried | target.carried))
     target.overwrites.append(Overwrite(sighting, vm.tick(), vm.ways))
+    if name in _REPLACEMENTS and form == "method" and not target.is_part:
+        forget_cuts(target)
     if not vm.grad_enabled and not vm.stack:
+        _note_update(target)
         return None  # An update or an initialisation: the tensor keeps no trace of where its values came from.
     has_gradient = vm.grad_enabled and target.dtype not in ("int", "bool")
     if not has_gradient:
@@ -72,6 +77,17 @@ def write(
             inputs, nodes=[Node(tuple(inputs.nodes), Passage.STOP)], carried=without_gradients(inputs.carried)
         )
     return _record(vm, target, inputs, Node(tuple(inputs.nodes), sighting=sighting if has_gradient else None))
+
+
+def forget_cuts(target: Tensor) -> None:
+    """Every value of the target is replaced, so it no longer matters what the old ones were cut from."""
+    if target.carried == without_gradients(target.carried):
+        target.own_node = flat(target.own_node)
+
+
+def _note_update(target: Tensor) -> None:
+    if target.leaf:
+        target.leaf.updated_at = now()
 
 
 def _record(vm: Machine, target: Tensor, inputs: Inputs, node: Node) -> Node:
@@ -89,13 +105,13 @@ def write_data(
     target: Tensor,
     sources: Sequence[Value],
     op: str,
+    name: str | None = None,
     *,
-    in_place: bool,
-    rebinds: bool,
-    shifts: bool = False,
-    part: Tensor | None = None,
+    rebinds: bool = True,
+    is_partial: bool = False,
 ) -> None:
-    inputs = gather(vm, *sources)
+    """Write through `target.data` with the operator `name`, or without one assign to it."""
+    inputs, in_place, shifts = gather(vm, *sources), name is not None, name in _SHIFTS
     if vm.witness:
         vm.witness.wrote(vm, target)
     event = DataWrite(
@@ -113,21 +129,28 @@ def write_data(
     if target.presumed:
         target.presumed.sightings.append(sighting)
     if in_place:
-        target.overwrites.append(Overwrite(sighting, vm.tick(), vm.ways, bool(part and part.is_part)))
+        target.overwrites.append(Overwrite(sighting, vm.tick(), vm.ways, is_partial))
     else:
         target.shape = target.numbers = None
     is_computed = AUTOGRAD in target.carried and not target.leaf
-    if vm.stack or is_computed or _is_mid_forward(vm, target, sighting):
+    is_initialisation = name in _REPLACEMENTS and not is_partial and not inputs.nodes
+    if vm.stack or is_computed or (not is_initialisation and _is_mid_forward(vm, target, sighting)):
         own = [node] if (node := target.node) and not shifts else []
         loses_only_history = Node(tuple(own), Passage.CUT, sighting=sighting) if own else None
         written = Node(tuple(inputs.nodes), Passage.CUT, sighting=sighting)
         node = Node((written, loses_only_history)) if loses_only_history else written
         _record(vm, target, replace(inputs, carried=without_gradients(inputs.carried)), node)
-    elif AUTOGRAD in concerned(vm, inputs.carried) and not vm.initialising:
+    elif (
+        AUTOGRAD in concerned(vm, inputs.carried)
+        and not vm.initialising
+        and not all(each.role for each in inputs.tensors)
+    ):
         # Weights that another network generates. It is a fault only if that network then never gets a gradient.
-        sighting.event = replace(event, mid_forward=True)
-        installed = Node(tuple(inputs.nodes), Passage.STOP, "installed", sighting)
+        sighting.event, sighting.is_meant = replace(event, mid_forward=True), True
+        installed = Node(tuple(inputs.nodes), Passage.STOP, sighting=sighting)
         vm.heap.write(target.state, "written", Written(frozenset(), installed, True))
+    else:
+        _note_update(target)
 
 
 def _is_mid_forward(vm: Machine, target: Tensor, sighting: Sighting) -> bool:
@@ -136,6 +159,8 @@ def _is_mid_forward(vm: Machine, target: Tensor, sighting: Sighting) -> bool:
     is_local = any(isinstance(each, Tensor) and each.state is target.state for each in frame.variables.values())
     if not (frame.code and is_local and vm.grad_enabled) or target.role or vm.initialising:
         return False
+    if target.leaf and target.leaf.differentiated_at:
+        return False  # It is a step by the gradient, as in an adversarial attack.
     concerns, sighting.concerns = sighting.concerns, frozenset()
 
     def finish() -> None:
@@ -148,23 +173,20 @@ def _is_mid_forward(vm: Machine, target: Tensor, sighting: Sighting) -> bool:
     return True
 
 
-def write_in_place(vm: Machine, row: Operator, call: Call, target: Tensor, sources: Sequence[Value], op: str) -> Value:
+def write_in_place(
+    vm: Machine, row: Operator, call: Call, target: Tensor, sources: Sequence[Value], op: str, *, rebinds: bool = False
+) -> Value:
     form: Form = "augmented" if op.endswith("=") else "method"
     name = row.name.removeprefix("F.").removesuffix("_")
     label = op if "writes" in row.flags else "inplace=True"
-    if "dropout" in name and "writes" not in row.flags:
+    if "dropout" in name and not hazards.draws(vm, row, call):
         return target
     saving = row if "writes" in row.flags else operator(f"{row.name}_")
     # torch saves the operands before it writes, so `v *= v` spoils its own, and the result after.
-    kept, before = operators.to_be_saved(vm, saving, call) if saving else [], vm.tick()
-    node = write(vm, target, sources, form, label, name, rebinds=call.name == "rebinds")
+    kept, before = to_be_saved(vm, saving, call) if saving else [], vm.tick()
+    node = write(vm, target, sources, form, label, name, rebinds=rebinds)
     for tensor, layers in kept:
         save(vm, node, tensor or target, layers, op, before if tensor else None)
-    return target
-
-
-def write_out(vm: Machine, row: Operator, target: Tensor, result: Value, sources: Sequence[Value], op: str) -> Value:
-    write(vm, target, sources, "out", op, row.name)
     return target
 
 
@@ -172,8 +194,14 @@ def augmented_operator(vm: Machine, op: str, target: Tensor, value: Value, *, re
     row = operator(f"{operators.binary_name(op)}_")
     if row is None:
         return operators.binary_operator(vm, op, target, value)
-    call = Call([target, value], name="rebinds" if rebinds and target.alias else "")
-    return write_in_place(vm, row, call, target, [value], f"{_SYMBOLS[op]}=")
+    return write_in_place(vm, row, Call([target, value]), target, [value], f"{_SYMBOLS[op]}=", rebinds=rebinds)
+
+
+def renormalise(vm: Machine, weight: Value | None, indices: Value | None, max_norm: Value | None) -> None:
+    """An embedding with `max_norm` rescales, in place, the rows that it looks up."""
+    if isinstance(weight, Tensor) and indices and as_flag(max_norm):
+        with vm.setting(grad_enabled=False):
+            write(vm, weight, [], "method", "max_norm", "embedding_renorm", [indices])
 
 
 def _initialise(vm: Machine, call: Call) -> Value:

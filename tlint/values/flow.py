@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
+from itertools import count
 
 from tlint.syntax.places import Place
 from tlint.vocabulary.events import Event
@@ -12,6 +13,8 @@ from tlint.vocabulary.transforms import Layer
 
 #: The ways taken at the undecided branches that are open: a branch's number, and which way.
 Ways = tuple[tuple[int, bool], ...]
+#: Returns a number that is greater than all before it.
+now = count(1).__next__
 
 
 @dataclass(slots=True, eq=False)
@@ -44,6 +47,8 @@ class Sighting:
     is_doubted: bool = False
     #: What it cuts off cancels out of the result.
     cancels: bool = False
+    #: An idiom shows that the cut is wanted. It is a fault only if it leaves something with no gradient at all.
+    is_meant: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -100,8 +105,13 @@ class Leaf:
     """A tensor that plain autograd accumulates a gradient for."""
 
     has_gradient: bool = False
+    #: When a backward pass last reached it, and when it was last given new values.
+    differentiated_at: int = 0
+    updated_at: int = 0
     #: Cuts that hid it from the last backward pass. They matter if its gradient is then used.
     hidden_by: list[tuple[Sighting, Link]] = field(default_factory=list)
+    #: Those that were reported because its missing gradient was read.
+    blamed: list[Sighting] = field(default_factory=list)
 
 
 @dataclass(slots=True, eq=False)
@@ -116,6 +126,7 @@ class Node:
     pull_back: Callable[[frozenset[Layer]], Node | None] | None = None
     #: A backward pass has freed it, so cutting it off loses nothing.
     consumed: bool = False
+    born: int = field(default_factory=now)
 
 
 def merge(*nodes: Node | None) -> Node | None:

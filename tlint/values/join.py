@@ -130,6 +130,7 @@ def _join_tensors(heap: Heap, left: Tensor, right: Tensor) -> Tensor:
         left.dtype if left.dtype == right.dtype else None,
         left.certain and right.certain,
         left.received & right.received if shares else frozenset(),
+        is_strided=left.is_strided or right.is_strided,
         role=left.role if left.role == right.role else None,
         presumed=left.presumed or right.presumed,
         leak=max(left.leak, right.leak, key=lambda leak: leak.time) if left.leak and right.leak else None,

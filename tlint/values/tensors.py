@@ -80,6 +80,8 @@ class Tensor(Value):
     #: A view of some of the memory, or of all of it in another order.
     is_part: bool = False
     is_sibling_view: bool = False
+    #: It may not be contiguous, so `reshape` and `contiguous` may copy it.
+    is_strided: bool = False
     #: The values of a small constant, before any write.
     numbers: tuple[float, ...] | None = None
     alias: DataAlias | None = None

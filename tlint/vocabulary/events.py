@@ -111,6 +111,8 @@ class Write(Event):
     saved_by: str = ""
     #: The target is one of several views that one call returned (`unbind`, `split`, iteration).
     sibling_view: bool = False
+    #: The target is also one of the values that are written, as in `y *= y`.
+    reads_target: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -237,6 +239,7 @@ class CustomFunction(Event):
 
 Misuse = Literal[
     "in_dims",  # its length differs from the number of positional arguments
+    "batch_size",  # a mapped dimension is missing, or differs in size from another
     "not_a_tensor",  # something that is not a tensor is mapped or differentiated
     "nothing_mapped",  # no positional argument has a batch dimension
     "batch_by_keyword",  # a batch is passed by keyword, which vmap leaves whole
