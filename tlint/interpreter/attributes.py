@@ -88,7 +88,7 @@ def _of_container(vm: Machine, owner: Seq | Dict, name: str) -> Value | None:
     kind = owner.kind if isinstance(owner, Seq) else "dict"
     if name == "__class__":
         return External(f"builtins.{kind}")
-    if name != "numel" and not any(hasattr(each, name) for each in _CONTAINERS[kind]):
+    if (kind, name) != ("tuple", "numel") and not any(hasattr(each, name) for each in _CONTAINERS[kind]):
         return None
     model = f"builtins.{'dict' if kind == 'dict' else 'list'}.{name}"
     return Method(External(model), owner) if model in MODELS else Unknown(f"`{kind}.{name}`")

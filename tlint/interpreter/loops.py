@@ -43,7 +43,7 @@ def run_for(vm: Machine, loop: ir.For) -> Value:
         targets.assign(vm, loop.target, value)
         return _run_body(vm, loop.body, departed)
 
-    is_uniform = not (isinstance(source, Seq) and source.kind in ("list", "tuple")) and _are_alike(items)
+    is_uniform = not (isinstance(source, Seq) and source.kind in ("list", "tuple", "set")) and _are_alike(items)
     last_step = vm.effort.steps_left - _UNROLLING_STEPS * (1 if is_uniform else 20)
     result: Value = NONE
     rest, turns = items.rest, 0

@@ -59,7 +59,7 @@ def identical(left: Value, right: Value) -> Fact:
         return True
     if is_none(left) or is_none(right):
         other = right if is_none(left) else left
-        return None if isinstance(other, External) and not _names_a_thing(other) else is_none(other)
+        return None if is_setting(other) else is_none(other)
     if isinstance(left, Tensor) and isinstance(right, Tensor):
         return None if left.state is right.state else False
     if isinstance(left, Const) and isinstance(right, Const):
@@ -69,10 +69,15 @@ def identical(left: Value, right: Value) -> Fact:
     return equal(left, right)
 
 
-def _names_a_thing(value: External) -> bool:
-    """Tell a class, a function or a dtype from a setting such as `sys.flags.debug`, whose value is unknown."""
-    root, _, rest = value.name.partition(".")
-    return "." not in rest or root == "builtins" or is_modelled(value.name) or rest.rpartition(".")[2][:1].isupper()
+def is_setting(value: Value) -> bool:
+    """Tell data of unknown value, such as `os.sep` or `sys.flags.debug`, from a class, a function or a dtype."""
+    if not isinstance(value, External) or is_modelled(value.name):
+        return False
+    root, *parts = value.name.split(".")
+    if not parts or root == "builtins":
+        return False
+    last = parts[-1]
+    return last.isupper() or (not last[:1].isupper() and (len(parts) > 1 or root in ("os", "sys") or "__" in last))
 
 
 def equal(left: Value, right: Value, depth: int = _DEEPEST) -> Fact:
@@ -103,14 +108,11 @@ def equal(left: Value, right: Value, depth: int = _DEEPEST) -> Fact:
 
 
 def _equal_to_external(left: External, right: Value) -> Fact:
-    if isinstance(right, Const | Seq) and not is_none(right):  # `sys.platform` and `os.sep` have values.
-        return False if is_modelled(left.name) or left.name.startswith("builtins.") else None
-    names = {
-        _DTYPE_ALIASES.get(each.name, each.name) if isinstance(each, External | Class) else None
-        for each in (left, right)
-    }
-    is_setting = any(isinstance(each, External) and not _names_a_thing(each) for each in (left, right))
-    return True if len(names) == 1 else None if is_setting or names <= {*_COMMON_DTYPES["float"]} else False
+    other = right.name if isinstance(right, External | Class) else ""
+    names = {_DTYPE_ALIASES.get(name, name) for name in (left.name, other)}
+    if len(names) == 1:
+        return True
+    return None if is_setting(left) or is_setting(right) or names <= {*_COMMON_DTYPES["float"]} else False
 
 
 def _equal_to_plain(left: Plain, right: Value) -> Fact:

@@ -38,7 +38,7 @@ from tlint.values.signals import Raised
 from tlint.values.tensors import Tensor
 from tlint.vocabulary.transforms import Fact
 
-from .comparison import agreed, any_of
+from .comparison import agreed, any_of, is_setting
 from .records import blank_instance
 from .registry import is_modelled, model, returns
 
@@ -129,8 +129,8 @@ def _is_modelled_instance(vm: Machine, value: Value, name: str) -> Fact:
         is_class = isinstance(value, Class) or value.name.rpartition(".")[2][:1].isupper()
         if name == "type":
             return is_class or isinstance(getattr(builtins, value.name.removeprefix("builtins."), None), type)
-        is_setting = isinstance(value, External) and not is_modelled(value.name) and name in _CLASS_NAMES
-        return None if (is_setting or name in ("dtype", "FunctionType")) and not is_class else False
+        is_unsure = is_setting(value) if name in _CLASS_NAMES else name in ("dtype", "FunctionType") and not is_class
+        return None if is_unsure else False
     kind = kind_of(unwrapped(value))
     if isinstance(value, Builtin) and name == "Module" and value.wrapped:
         return _is_modelled_instance(vm, value.wrapped, name) or None
@@ -213,7 +213,7 @@ def _has(vm: Machine, owner: Value, name: str | None) -> Fact:
     if found is None or (isinstance(owner, Instance) and name in owner.attributes):
         return found is not None
     if isinstance(owner, Const | Seq | Dict):
-        return True
+        return name != "numel" or None  # A tuple has it if it is a `torch.Size`.
     is_guess = isinstance(found, Unknown) or (isinstance(found, External) and not is_modelled(found.name))
     return None if is_guess or found is owner else True
 

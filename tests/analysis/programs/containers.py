@@ -136,7 +136,7 @@ def the_containers_of_collections():
 
 def containers_have_their_own_attributes_only():
     known(hasattr([], "__len__"), hasattr((), "append"), hasattr({}, "items"), hasattr([], "items"), hasattr(3, "shape"))
-    known(hasattr("a", "__iter__"), hasattr({1}, "index"), hasattr(None, "keys"), [].__class__ is list)
+    known(hasattr("a", "__iter__"), hasattr({1}, "index"), hasattr(None, "keys"), hasattr([], "numel"), [].__class__ is list)
 
 
 def copies_are_shallow_or_deep(flag):

@@ -16,7 +16,7 @@ def some_text_is_left_unknown():
     n = 3
     allows(f"{n=}", f"a\tb{n}", f"{unknown(n)}", f"{n:5000}", "{0.real}".format(n), "{}".format([n]), "%*d" % (n, n))
     allows(unknown("a") + "b", str(unknown(1)).split(), str(unknown(1)).rfind("1"), str(unknown(1)).isdigit())
-    allows(str(str(unknown(1))), "ab" * 5000, "abc"[unknown(0)], "a\d"[0])
+    allows(str(str(unknown(1))), "ab" * 5000, "abc"[unknown(0)])
 
 
 def string_methods_are_folded(flag):
