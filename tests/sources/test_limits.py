@@ -1,6 +1,7 @@
 import libcst
 import pytest
 
+from tlint.sources import limits
 from tlint.sources.limits import MAX_CHAIN, MAX_NESTING, check_nesting
 from tlint.sources.text import SourceError
 
@@ -58,3 +59,17 @@ def test_refusal_names_the_statement():
 )
 def test_long_but_shallow_text_passes(text):
     assert check_nesting(text) is None
+
+
+def test_a_huge_chain_is_refused_from_its_start(monkeypatch):
+    strings, skeleton = [], limits._skeleton
+    monkeypatch.setattr(limits, "_skeleton", lambda match: strings.append(match) or skeleton(match))
+    with pytest.raises(SourceError, match=f"limit of {MAX_CHAIN}"):
+        check_nesting(CHAINS["strings"](10**6))
+    assert len(strings) < 10**5
+
+
+def test_a_chain_at_the_end_of_a_large_text_is_refused():
+    with pytest.raises(SourceError) as caught:
+        check_nesting("x = 1\n" * 50_000 + CHAINS["strings"](MAX_CHAIN + 1))
+    assert caught.value.line == 50_001

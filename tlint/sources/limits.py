@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import string
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -28,6 +29,7 @@ STRING_OR_COMMENT = re.compile(
 _ROUND_BRACKETS = str.maketrans("[]{}", "()()")
 _LINK = re.compile(r"""[(),:;"]|\*\*|//|<<|>>|[-+*/%@&|^~]|\.(?!\d)|\b(?:and|or|not|if|for|lambda|await)\b""")
 _TIGHT = frozenset({"(", '"', ".", "*", "/", "//", "%", "@", "**"})
+_START = 2**17
 _FIELD = re.compile(r"\{[^{}]*")
 
 
@@ -38,6 +40,13 @@ def check_size(size: int, limit: int) -> None:
 
 def check_nesting(text: str) -> None:
     """Refuse a text that is nested or chained beyond the limits."""
+    # What is refused in the start of a text is refused in the whole, so a huge one need not be read to its end.
+    if len(text) > 2 * _START:
+        _check_text(text[:_START].rstrip(string.ascii_letters + "."))  # Half of `iffy` or `1.5` is an operator.
+    _check_text(text)
+
+
+def _check_text(text: str) -> None:
     #: For each open block, its indentation and how many `elif`s its current `if` has had.
     blocks = [[0, 0]]
     for line, statement in _statements(text):
