@@ -15,7 +15,11 @@ _LABEL = r"(?:[A-Za-z]+[0-9]+|[a-z][a-z0-9]*(?:-[a-z0-9]+)+)\b"
 _DIRECTIVE = re.compile(
     rf"""\#\s*(?P<ours>tlint\s*:\s*)?(?:
         (?i:noqa)\b(?P<colon>\s*:\s*(?P<codes>[\w-]+(?:\s*,\s*[\w-]+|\s+{_LABEL})*)?)?
-        | (?(ours)(?P<ignore>ignore)(?:\s*\[(?P<names>[^\]]*)\]|(?![-\w]|\s*\[))|(?!))
+        | (?(ours)(?P<ignore>ignore)(?:
+            \s*\[(?P<names>[^\]]*)\]
+            | [\s:=(]+(?P<unbracketed>{_LABEL}(?:[\s,]+{_LABEL})*)  # Forgotten brackets must not hide every rule.
+            | (?![-\w]|\s*\[)
+        )|(?!))
     )""",
     re.VERBOSE,
 )
@@ -76,7 +80,7 @@ def _read_comments(path: str, text: str) -> Iterator[Comment]:
         line, column = token.start
         stands_alone = not token.line[:column].strip()
         for match in _DIRECTIVE.finditer(token.string):
-            listed = match["codes"] or match["names"] or ""
+            listed = match["codes"] or match["names"] or match["unbracketed"] or ""
             labels = tuple(_normalised(label) for label in re.findall(r"[\w-]+", listed))
             if not labels and (match["colon"] or match["names"] is not None):
                 continue  # An empty list is a slip, and must not hide everything.
