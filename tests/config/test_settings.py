@@ -69,6 +69,7 @@ def test_pyproject_without_a_table_is_passed_over_even_if_broken(write):
         ("assume = ['vmap(grad:m:f']", "brackets of `vmap(grad` do not match"),
         ("wrappers = ['vmap:pkg/m.py:f']", "is a path"),
         ("strict = true\nstrict", "is not valid TOML"),
+        ("baseline = 'known.json'", "give `--baseline` on the command line"),
         ("[tool.ruff]", "at the top level"),
     ],
 )
@@ -80,7 +81,10 @@ def test_bad_config_names_the_file_and_the_cause(write, text, message):
     assert message in str(caught.value)
 
 
-@pytest.mark.parametrize(("text", "message"), [("[tlint]", "must be named"), ("tool.tlint = 1", "must be a table")])
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("[tlint]", "must be named"), ("[tool.torch-tlint]", "must be named"), ("tool.tlint = 1", "must be a table")],
+)
 def test_misplaced_table_is_not_ignored(write, text, message):
     with pytest.raises(TlintError, match=message):
         read_settings(write({"pyproject.toml": text}))

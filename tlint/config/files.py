@@ -14,6 +14,8 @@ from tlint.sources.walk import upwards
 
 #: `[tool.tlint`, `tool.tlint.key =`, or `tlint` as a key of `[tool]`; not tlint as a dependency.
 _MENTION = re.compile(r"""^[ \t\[]*(?:["']?tool["']?[ \t]*\.[ \t]*)?["']?tlint["']?[ \t]*[.\]=]""", re.MULTILINE)
+#: A table that is named after the distribution.
+_MISNAMED = re.compile(r"^[ \t]*\[tool\.torch[-_]tlint[.\]]", re.MULTILINE)
 
 
 def nearest_settings(folder: str) -> Settings:
@@ -43,6 +45,8 @@ def _table(path: str) -> dict[str, Any] | None:
     is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = re.sub(r"\r\n?", "\n", content.decode("utf-16" if is_wide else "utf-8-sig", "replace"))
     is_shared = os.path.basename(path) == "pyproject.toml"
+    if is_shared and _MISNAMED.search(text):
+        raise TlintError("the table must be named [tool.tlint]")
     if is_shared and not _MENTION.search(text):  # Another tool's broken table is not ours to refuse.
         return None
     document = _parse(text)

@@ -39,6 +39,8 @@ class Settings:
 def settings_from(table: Mapping[str, object], path: str) -> Settings:
     values: dict[str, Any] = {}
     for key, value in table.items():
+        if key in _ONLY_OPTIONS:
+            raise TlintError(f"`{key}` is not a key; give `--{key}` on the command line")
         if key not in _READERS:
             raise unknown("key", key, _READERS)
         try:
@@ -123,3 +125,5 @@ _READERS: dict[str, Callable[[object, str], object]] = {
     "assume": _targets,
     "wrappers": _targets,
 }
+#: Other linters take these as keys, and the nearest of our keys would mislead.
+_ONLY_OPTIONS = ("baseline", "cache-dir", "fix", "force-exclude", "output-format", "python", "unsafe-fixes")
