@@ -142,3 +142,20 @@ def test_silence_says_what_was_not_looked_at(write, tlint):
 def test_an_outer_configs_assumption_need_not_match_in_a_subproject(write, tlint):
     write({"tlint.toml": "assume = ['vmap:gone:f']", "a.py": "", "tool/pyproject.toml": "", "tool/b.py": ""})
     assert (tlint("check a.py tool").exit_code, tlint("check tool").exit_code) == (2, 0)
+
+
+def test_a_fix_that_mends_two_findings_counts_both(write, tlint):
+    source = """
+        import torch
+
+        def pair(x):
+            out = torch.zeros(2)
+            out[0] = x[0]
+            out[1] = x[1]
+            return out
+
+        torch.vmap(pair)(torch.ones(3, 2))
+    """
+    write({"a.py": source})
+    assert "Would fix 2 findings in 1 file." in tlint("check --diff").stderr
+    assert "No findings, 2 fixed." in tlint("check --fix").stdout

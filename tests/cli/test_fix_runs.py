@@ -38,7 +38,7 @@ def test_diff_changes_nothing_and_applies(write, tlint):
     write({"my file.py": b"a = 1\r\nx = fault(1)"})
     result = tlint("check --diff")
     assert (result.exit_code, Path("my file.py").read_bytes()) == (1, b"a = 1\r\nx = fault(1)")
-    assert "Would apply 1 fix to 1 file." in result.stderr
+    assert "Would fix 1 finding in 1 file." in result.stderr
     subprocess.run(["patch", "-p0", "--binary", "--silent"], input=result.stdout_bytes, check=True)
     assert Path("my file.py").read_bytes() == b"a = 1\r\nx = 1"
 

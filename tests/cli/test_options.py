@@ -141,3 +141,35 @@ def test_version_and_completion(tlint):
     assert tlint("--version").stdout == f"tlint {__version__}\n"
     asked = {"_TLINT_COMPLETE": "bash_complete", "COMP_WORDS": "tlint check --select data-", "COMP_CWORD": "3"}
     assert tlint("", env=asked).stdout.split() == ["plain,data-read", "plain,data-write"]
+
+
+@pytest.mark.parametrize(("word", "hint"), [("chek", "`check`"), ("a.py", "`tlint check a.py`")])
+def test_a_wrong_command_gets_a_hint(write, tlint, word, hint):
+    write(FAULTY)
+    result = tlint(word)
+    assert result.exit_code == 2
+    assert result.stderr.endswith(f"did you mean {hint}?\n")
+
+
+def test_help_cuts_no_summary_short(tlint):
+    commands = tlint("--help").stdout.partition("Commands:")[2]
+    assert "confirm" in commands
+    assert "..." not in commands
+
+
+def test_a_report_never_replaces_source(write, tlint):
+    write(FAULTY | {"b.py": ""})
+    result = tlint("check -o a.py b.py")
+    assert (result.exit_code, Path("a.py").read_text()) == (2, FAULTY["a.py"])
+    assert "would overwrite" in result.stderr
+
+
+def test_code_that_no_transform_reaches_is_not_passed_off_as_clean(write, tlint):
+    write({"a.py": "x = 1"})
+    assert "--assume" in tlint("check").stdout
+
+
+def test_writing_a_baseline_says_how_to_use_it(write, tlint):
+    write(FAULTY)
+    assert "`--baseline known.json`" in tlint("check --write-baseline known.json").stderr
+    assert tlint("check -q --write-baseline known.json").stderr == ""

@@ -126,7 +126,7 @@ def test_the_last_line_says_what_was_looked_at(sample):
     )
     assert list(totals(report, verbose=False)) == [
         "Fixable: 1 with --fix --unsafe-fixes.",
-        "No environment with torch was found; name one with --python, or give --torch-version.",
+        "The environment holds no torch; name another with --python, or give --torch-version.",
         "2 findings (1 crash, 1 wrong), 3 suppressed. Checked 2 transform sites in 1 file for torch 2.13 (assumed); "
         "1 call could not be followed (--verbose lists them); 1 file could not be read; tlint failed in 1 place.",
     ]

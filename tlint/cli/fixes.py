@@ -47,6 +47,7 @@ class _Fixer:
         self._originals: dict[str, bytes] = {}
         self._refusals: dict[str, str] = {}
         self._rounds = 0
+        #: A fix that several findings share is here once for each.
         self.applied: dict[str, list[Fix]] = {}
 
     def apply(self, report: Report) -> bool:
@@ -60,7 +61,7 @@ class _Fixer:
         for path in by_path.keys() - self._refusals.keys():
             report.sources.text(path)  # The report may still have to show the file as it was.
             try:
-                self._fix(path, compatible(by_path[path]))
+                self._fix(path, by_path[path])
             except (FixError, SourceError) as error:
                 self._refuse(path, str(error))
         return self._session.contents != before
@@ -89,19 +90,20 @@ class _Fixer:
         if not self._session.options.diff:
             return replace(report, fixed=count)
         if not self._session.options.quiet:
-            print(f"Would apply {counted(count, 'fix')} to {counted(len(self.applied), 'file')}.", file=sys.stderr)
+            print(f"Would fix {counted(count, 'finding')} in {counted(len(self.applied), 'file')}.", file=sys.stderr)
         return report
 
-    def _fix(self, path: str, fixes: list[Fix]) -> None:
+    def _fix(self, path: str, offered: list[Fix]) -> None:
         contents, stamps = self._session.contents, self._session.stamps
         if self._rounds > MAX_ROUNDS:
             raise FixError(f"its fixes did not settle in {MAX_ROUNDS} rounds")
         current = contents[path] if path in contents else read_bytes(path)
         if path not in contents and path in stamps and stamp(path) != stamps[path]:
             raise FixError("it changed while tlint ran")
+        fixes = compatible(offered)
         if (fixed := rewrite(path, current, fixes)) != current:
             self._originals.setdefault(path, current)
-            self.applied.setdefault(path, []).extend(fixes)
+            self.applied.setdefault(path, []).extend(fix for fix in offered if fix in fixes)
             contents[path] = fixed
 
     def _refuse(self, path: str, cause: str) -> None:

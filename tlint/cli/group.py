@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import importlib
 import io
+import os
 import sys
 from typing import Any
 
 import click
 
 from tlint import __version__
-from tlint.errors import TlintError
+from tlint.errors import TlintError, unknown
 
 #: Each is defined under its own name in the module of that name.
 _COMMANDS = ("check", "confirm", "rule")
@@ -26,6 +27,22 @@ class _Tlint(click.Group):
             return None
         command: click.Command = getattr(importlib.import_module(f"tlint.cli.{cmd_name}"), cmd_name)
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name = args[0]
+        if name in _COMMANDS or name.startswith("-") or ctx.resilient_parsing:
+            return super().resolve_command(ctx, args)
+        if os.path.exists(name):
+            raise TlintError(f"`{name}` is not a command; did you mean `tlint check {name}`?")
+        raise unknown("command", name, _COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Wrap a long summary, which click would cut short."""
+        commands = filter(None, (self.get_command(ctx, name) for name in _COMMANDS))
+        with formatter.section("Commands"):
+            formatter.write_dl([(str(command.name), command.get_short_help_str(limit=200)) for command in commands])
 
     def invoke(self, ctx: click.Context) -> Any:
         for stream in (sys.stdout, sys.stderr):

@@ -12,6 +12,7 @@ from tlint.cli.terminal import wants_colour, write_output
 from tlint.errors import TlintError
 from tlint.report import summary
 from tlint.report.model import Report
+from tlint.report.places import printable
 from tlint.report.text import render_finding, render_headline
 
 
@@ -20,6 +21,9 @@ def publish(report: Report, session: Session) -> int:
     options = session.options
     if options.write_baseline:
         report = _accept(report, options.write_baseline)
+        if not (options.quiet or report.wrong_calls):
+            name = printable(options.write_baseline)
+            print(f"Wrote {name}; a run with `--baseline {name}` reports only what is new.", file=sys.stderr)
     # A patch or a fixed source has taken standard output.
     is_displaced = options.diff or (options.fix and session.stdin_path is not None)
     is_plain = is_displaced or options.output_file is not None

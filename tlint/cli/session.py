@@ -19,6 +19,7 @@ from tlint.judging.unused import UNUSED, unused_suppressions
 from tlint.report.model import Report
 from tlint.sources.limits import MAX_NOTEBOOK_BYTES
 from tlint.sources.store import Sources
+from tlint.sources.text import is_notebook
 from tlint.sources.walk import is_installed, is_within
 from tlint.vocabulary.findings import Finding, Step
 from tlint.vocabulary.rule import Rule
@@ -26,6 +27,8 @@ from tlint.vocabulary.rule import Rule
 
 class Session:
     def __init__(self, paths: Sequence[str], options: Options) -> None:
+        if options.output_file and _is_source(options.output_file):
+            raise TlintError(f"--output-file would overwrite the source file {options.output_file}")
         self.options = options
         #: Content that stands in for a file's own: standard input, and fixes that are not yet written.
         self.contents: dict[str, bytes] = {}
@@ -131,6 +134,10 @@ def stamp(path: str) -> tuple[int, int] | None:
     except OSError:
         return None
     return status.st_mtime_ns, status.st_size
+
+
+def _is_source(path: str) -> bool:
+    return (path.endswith(".py") or is_notebook(path)) and os.path.isfile(path)
 
 
 def _stdin_path(paths: Sequence[str], options: Options) -> str | None:

@@ -41,8 +41,12 @@ class Baseline:
             raise TlintError(f"{path}: there is no such baseline; write one with --write-baseline") from error
         except OSError as error:
             raise TlintError(f"{path}: cannot be read: {error.strerror}") from error
-        except (ValueError, KeyError, TypeError, RecursionError) as error:
-            raise TlintError(f"{path}: is not a baseline of tlint ({type(error).__name__}: {error})") from error
+        except json.JSONDecodeError as error:
+            raise TlintError(f"{path}: is not a baseline of tlint: line {error.lineno} is not valid JSON") from error
+        except KeyError as error:
+            raise TlintError(f"{path}: is not a baseline of tlint: it lacks the key {error}") from error
+        except (ValueError, TypeError, RecursionError) as error:
+            raise TlintError(f"{path}: is not a baseline of tlint: {error}") from error
 
     def new_among(self, findings: Iterable[Finding], sources: Sources) -> list[Finding]:
         """Each entry excuses one finding, so a second copy of an accepted line is new."""

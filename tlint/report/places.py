@@ -29,4 +29,4 @@ def printable(text: str) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}" + ("" if number == 1 else "es" if noun.endswith("x") else "s")
+    return f"{number} {noun}" + ("" if number == 1 else "s")

@@ -39,8 +39,11 @@ def totals(report: Report, verbose: bool) -> Iterator[str]:
         yield fixable
     if not report.files and not report.unreadable:
         yield "No Python file or notebook was found; .gitignore and `exclude` apply."
+    has_results = report.findings or report.suppressed or report.baselined or report.fixed
+    if report.files and not (report.sites or has_results or report.exit_status):
+        yield "No transform was seen to reach this code; --assume checks a library as if one did."
     if report.torch_is_assumed:
-        yield "No environment with torch was found; name one with --python, or give --torch-version."
+        yield "The environment holds no torch; name another with --python, or give --torch-version."
     versions = " and ".join(f"{major}.{minor}" for major, minor in report.torch_versions)
     torch = f" for torch {versions}{' (assumed)' if report.torch_is_assumed else ''}" if versions else ""
     hint = " (--verbose lists them)" if report.unchecked and not verbose else ""
