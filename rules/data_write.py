@@ -5,6 +5,8 @@ on a tensor from outside, such as a module's parameter, the assignment corrupts 
 `x.data.mul_(2)` is left out of the derivative, and if a backward pass needs the old values it silently uses the
 new ones. `vmap` refuses both forms on a batch, and `jit.trace` and `torch.export` lose the write.
 
+A module's `.to()`, `.cpu()` and `.double()` assign `.data` of its parameters, even where nothing changes.
+
 It is safe outside the transform, as in initialisation or an optimizer's step between two calls of `grad`. Adding a
 constant to a tensor that nothing has saved also leaves the gradient right.
 
@@ -74,6 +76,7 @@ NEW_TENSOR = Advice(
     "compute a new tensor and use that, such as `y = y * 2` for `y.data.mul_(2)`",
     "keep this call out of the transform, or override the method with one that does not write `.data`",
 )
+MOVE_FIRST = Advice("move or convert the module before the transform")
 PASS_STATE = Advice(
     "update the tensor outside the transform; to run a module with other values, use `torch.func.functional_call`",
     "call `.eval()` if the write belongs to training, or pass the values with `torch.func.functional_call`",
@@ -139,6 +142,9 @@ def _refused_assignment(write: DataWrite, torch: TorchVersion) -> Verdict | None
     if layer := bare_batch(write, write.target) or bare_batch(write, write.source):
         return NEW_TENSOR.error(layer, "`.data` cannot be assigned to or from a batched tensor")
     layer = under_func(write, *FUNC_GRADIENT)
+    if layer and write.op.endswith("()") and not write.in_place:
+        what = f"a module's `{write.op}` assigns `.data` of its parameters"
+        return MOVE_FIRST.failure(layer, what, crashes=layer in write.target.captured)
     if layer and layer not in write.target.captured:
         return NEW_TENSOR.failure(layer, "`.data` is assigned inside the transform", crashes=torch < (2, 4))
     layer = layer or capturing(write, write.target, Mode.FUNCTIONALIZE)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
@@ -9,10 +10,11 @@ from tlint.python_model.records import modelled_instance
 from tlint.python_model.registry import Model, family, model, returns
 from tlint.values.flow import Link, Node, Passage, Sighting
 from tlint.values.kinds import NONE, Call, Instance, Manager, Seq, Unknown, Value, as_flag
+from tlint.values.signals import Raised
 from tlint.values.tensors import AUTOGRAD, Tensor, without_gradients
-from tlint.values.trees import leaves, tensors_in
+from tlint.values.trees import leaves, node_of, tensors_in
 from tlint.vocabulary.events import AutogradCall
-from tlint.vocabulary.transforms import Fact, Mode
+from tlint.vocabulary.transforms import Fact, Layer, Mode
 
 from . import reach, writes
 from .operands import concerned, derive, detached, gather, make_leaf, operand
@@ -135,6 +137,23 @@ def _requires_grad(vm: Machine, call: Call) -> Value:
     _emit(vm, "requires_grad", ".requires_grad_()", tensor, clears_flag=not wanted)
     set_requires_grad(tensor, wanted)
     return tensor
+
+
+@model("torch.Tensor", "register_hook register_post_accumulate_grad_hook")
+def _register_hook(vm: Machine, call: Call) -> Value:
+    tensor, registered_at = receiver(vm, call), vm.at
+    layers = tensor.carried.intersection(vm.stack)
+
+    def run(batching: frozenset[Layer]) -> Node | None:
+        maps = batching.union(layer for layer in layers if layer.mode is Mode.VMAP)
+        gradient = Tensor(vm.new_store(), [], maps, Node(), tensor.shape, "float")
+        with vm.setting(at=registered_at), suppress(Raised):
+            return node_of(vm.invoke(call.at(1, "hook"), gradient))
+        return None
+
+    if call.member == "register_hook" and any(layer.mode is Mode.REVERSE for layer in layers):
+        tensor.own_node = Node(tuple(filter(None, [tensor.own_node])), pull_back=run)
+    return Unknown("a handle")
 
 
 @model("torch.utils.checkpoint", "checkpoint checkpoint_sequential")

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from tlint.syntax.places import Place
 from tlint.values.flow import Link, Node, Passage, merge
-from tlint.values.kinds import Builtin, Call, Function, Instance, Method, Plain, Unknown, Value
+from tlint.values.kinds import Builtin, Call, Const, Function, Instance, Method, Plain, Seq, Unknown, Value, is_none
 from tlint.values.signals import Raised
 from tlint.values.tensors import GRADIENT_MODES, Presumption, Shape, Tensor, without_gradients
-from tlint.values.trees import node_of
+from tlint.values.trees import node_of, sure_leaves
 from tlint.vocabulary.events import Misuse, TransformMisuse
 from tlint.vocabulary.transforms import Layer, Mode
 
@@ -179,3 +179,23 @@ def misuse(vm: Machine, transform: Transform, problem: Misuse, detail: str) -> N
         stack = (*vm.stack, *transform.layers)
         with vm.setting(trace=transform.link(vm)):
             vm.emit(TransformMisuse(stack=stack, op=transform.name, problem=problem, detail=detail))
+
+
+def is_python_value(value: Value) -> bool:
+    return isinstance(value, Const) or (isinstance(value, Plain) and value.kind != "array")
+
+
+def is_no_tensor(argument: Value) -> bool:
+    """Say whether an argument is sure to be neither a tensor nor a tree of them."""
+    is_opaque_to_torch = is_module(argument) or (isinstance(argument, Seq) and argument.kind == "iterator")
+    return is_opaque_to_torch or any(map(is_python_value, sure_leaves(argument)))
+
+
+def check_result(vm: Machine, transform: Transform, result: Value) -> bool:
+    """Say whether the result may be made of tensors alone, and report it if not."""
+    strays = [leaf for leaf in sure_leaves(result) if is_python_value(leaf)]
+    # A number that came out of a batch is reported where it left torch.
+    if any(not (isinstance(each, Plain) and each.node and transform.name == "vmap") for each in strays):
+        what = "nothing" if is_none(result) else "a Python value, not a tensor"
+        misuse(vm, transform, "bad_result", f"{describe(transform.function)} returns {what}")
+    return not strays

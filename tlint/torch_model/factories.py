@@ -47,6 +47,7 @@ def _steps(vm: Machine, call: Call) -> Value:
     names = ("start", "end", "steps" if call.member.endswith("space") else "step")
     bounds = [value for position, name in enumerate(names) if (value := call.get(position, name))]
     if call.member.endswith("space"):
+        hazards.read_sizes(vm, bounds[2:], call.name)
         result = construct(vm, call, "linspace", vm.seq("tuple", bounds[:2]), (as_int(call.get(2, "steps")),), "float")
         result.own_certain = result.certain or not any(isinstance(each, Unknown) and each.node for each in bounds)
         ends = [each.value for each in bounds[:2] if isinstance(each, Const) and isinstance(each.value, int | float)]

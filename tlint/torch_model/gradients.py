@@ -11,24 +11,24 @@ from tlint.values.kinds import (
     Builtin,
     Call,
     Const,
+    Dict,
     Plain,
     Seq,
-    Union,
     Unknown,
     Value,
     as_flag,
     as_int,
     as_str,
+    is_none,
     unwrapped,
 )
 from tlint.values.tensors import Presumption, Tensor
-from tlint.values.trees import leaves
+from tlint.values.trees import sure_leaves
 from tlint.vocabulary.transforms import Layer, Mode
 
 from . import boundary, reach
 from .boundary import Transform
 from .operands import derive, gather
-from .vmap import check_result
 
 if TYPE_CHECKING:
     from tlint.interpreter.machine import Machine
@@ -72,13 +72,12 @@ class _Derivative:
     def _enter(self, value: Value, is_carried: bool | None, call: Call) -> Value:
         vm, transform = self._vm, self._transform
         if is_carried and not call.is_assumed:
-            if any(isinstance(each, Const | Plain) for each in leaves(value)) and not isinstance(value, Union):
+            integers = (
+                each for each in sure_leaves(value) if isinstance(each, Tensor) and each.dtype in ("int", "bool")
+            )
+            if boundary.is_no_tensor(value):
                 boundary.misuse(vm, transform, "not_a_tensor", "something that is not a tensor is differentiated")
-            elif (
-                isinstance(value, Tensor)
-                and value.dtype in ("int", "bool")
-                and transform.layers[-1].mode is Mode.REVERSE
-            ):
+            elif transform.layers[-1].mode is Mode.REVERSE and any(integers):
                 boundary.misuse(vm, transform, "integer_input", "an integer tensor is differentiated")
         return vm.map_leaves(value, lambda leaf: boundary.enter(vm, transform, leaf, is_carried=is_carried))
 
@@ -90,16 +89,21 @@ class _Derivative:
         vm, transform = self._vm, self._transform
         who, output = boundary.describe(transform.function), self._output(result)
         wants_scalar = transform.name.startswith("grad")
-        if self._has_aux and isinstance(result, Tensor) and not result.presumed:
+        parts = result.items.known if isinstance(result, Seq) else ()
+        if self._has_aux and (len(parts) > 2 or (isinstance(result, Tensor) and not result.presumed)):
             boundary.misuse(vm, transform, "needless_has_aux", f"`has_aux=True`, but {who} returns no pair")
         elif self._has_aux is False and isinstance(result, Seq) and (wants_scalar or _holds_numbers(result)):
-            boundary.misuse(
-                vm, transform, "missing_has_aux", f"{who} returns several values, and `has_aux=True` is missing"
-            )
-        elif check_result(vm, transform, output) and wants_scalar and isinstance(output, Tensor) and output.ndim:
-            boundary.misuse(
-                vm, transform, "not_scalar", f"{who} returns a tensor of {output.ndim} dimensions, not a scalar"
-            )
+            detail = f"{who} returns several values, and `has_aux=True` is missing"
+            boundary.misuse(vm, transform, "missing_has_aux", detail)
+        elif (
+            boundary.check_result(vm, transform, output) and wants_scalar and isinstance(output, Tensor) and output.ndim
+        ):
+            detail = f"{who} returns a tensor of {output.ndim} dimensions, not a scalar"
+            boundary.misuse(vm, transform, "not_scalar", detail)
+        elif wants_scalar and isinstance(output, Dict):
+            boundary.misuse(vm, transform, "not_scalar", f"{who} returns a dict, not a scalar")
+        elif self._has_aux and len(parts) == 2 and not is_none(parts[1]):
+            boundary.check_result(vm, transform, parts[1])
 
     def like(self, tree: Value, *more: Value, keeps_shape: bool = True) -> Value:
         """Return a derivative with the structure of `tree`."""

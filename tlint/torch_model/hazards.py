@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 LIMITS = frozenset({"no_vmap", "no_forward_ad", "no_double_backward", "no_backward", "needs_batched_state"})
 #: Parameters that torch reads as Python integers.
 _SIZES = frozenset({"size", "shape", "k", "length", "start", "chunks", "shifts", "num_samples", "diagonal", "pad"})
+_SIZES |= {"num_classes", "split_size_or_sections"}
 #: Parameters that torch reads as Python numbers.
 _COEFFICIENTS = frozenset({"alpha", "beta", "negative_slope", "min_val", "max_val", "lambd"})
 _RATES = {"F.scaled_dot_product_attention": "dropout_p", "F.multi_head_attention_forward": "dropout_p"}
@@ -30,13 +31,7 @@ _RATES = {"F.scaled_dot_product_attention": "dropout_p", "F.multi_head_attention
 def report(vm: Machine, row: Operator, call: Call, inputs: Inputs, op: str) -> Inputs:
     """Emit the operator's events, and return the inputs with what those add."""
     flags = row.flags
-    for name in _SIZES.intersection(call.keywords):
-        is_spread = row.parameters[-1:] == (name,) and name in ("size", "shape")
-        read_sizes(vm, call.positional[len(row.parameters) - 1 :] if is_spread else [call.keywords[name]], op)
-    if row.name in ("repeat", "tile"):
-        read_sizes(vm, call.positional[1:], op)
-    for name in _COEFFICIENTS.intersection(call.keywords):
-        inputs = _read_coefficient(vm, call.keywords[name], inputs, op)
+    inputs = _read_numbers(vm, row, call, inputs, op)
     if row.name == "F.scaled_dot_product_attention" and _is_fusable(call):
         inputs = fused_attention(vm, call.values, inputs, op)
     if "reads" in flags:
@@ -70,9 +65,22 @@ def read_sizes(vm: Machine, values: list[Value], op: str) -> None:
             escape(vm, tensor, "size", op)
 
 
-def _read_coefficient(vm: Machine, value: Value, inputs: Inputs, op: str) -> Inputs:
-    if not isinstance(value, Tensor):
-        return inputs
+def _read_numbers(vm: Machine, row: Operator, call: Call, inputs: Inputs, op: str) -> Inputs:
+    """Report the tensors that stand where torch wants a Python number."""
+    if row.name in ("repeat", "tile", "select"):
+        read_sizes(vm, call.positional[1:], op)
+    for name, value in call.keywords.items():
+        if name in _SIZES:
+            is_spread = row.parameters[-1:] == (name,) and name in ("size", "shape")
+            read_sizes(vm, call.positional[len(row.parameters) - 1 :] if is_spread else [value], op)
+        elif isinstance(value, Tensor) and (
+            name in _COEFFICIENTS or (name == "p" and row.name.endswith(("norm", "dist")))
+        ):
+            inputs = _read_coefficient(vm, value, inputs, op)
+    return inputs
+
+
+def _read_coefficient(vm: Machine, value: Tensor, inputs: Inputs, op: str) -> Inputs:
     source = gather(vm, value)
     event = Construct(stack=vm.stack, op=op, family="full", given="tensor", source=operand(vm, value))
     node = cut(vm, source, vm.emit(event, concerned(vm, source.carried)))

@@ -49,7 +49,9 @@ def _initialise(vm: Machine, call: Call) -> Value:
     parameters, buffers = _tensor_names(row, settings)
     settings |= dict.fromkeys((*row.parameters, *row.buffers, *(_STATISTICS * ("running_stats" in row.flags))), NONE)
     for name in (*parameters, *buffers):
-        tensor = settings[name] = fresh(vm, _weight_shape(row, name, settings), "float")
+        tensor = settings[name] = fresh(
+            vm, _weight_shape(row, name, settings), "int" if name == _STATISTICS[2] else "float"
+        )
         tensor.role = "parameter" if name in parameters else "buffer"
         if "lazy" in row.flags:
             tensor.state["cold"] = TRUE
@@ -196,9 +198,16 @@ def _attends_without_weights(row: StockLayer, call: Call) -> bool:
     return row.name.startswith("Transformer")
 
 
+def _reset_parameters(vm: Machine, call: Call) -> Value:
+    if vm.stack:
+        writes.replace_parameters(vm, self_of(vm, call), NONE, ".reset_parameters()")
+    return NONE
+
+
 def _register_layers() -> None:
     parts: dict[str, Model] = {"": build, ".__init__": _initialise, ".forward": _forward}
-    parts |= dict.fromkeys((".reset_parameters", ".flatten_parameters", ".reset_running_stats"), lambda vm, call: NONE)
+    parts[".reset_parameters"] = _reset_parameters
+    parts |= dict.fromkeys((".flatten_parameters", ".reset_running_stats"), lambda vm, call: NONE)
     for name in lines_by_name(LAYERS).keys() - {"Module"}:
         for suffix, function in parts.items():
             MODELS.setdefault(f"torch.nn.{name}{suffix}", function)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from tlint.python_model.records import modelled_instance
@@ -25,11 +26,11 @@ from tlint.values.kinds import (
     options,
 )
 from tlint.values.signals import Raised
-from tlint.values.tensors import Tensor
+from tlint.values.tensors import GRADIENT_MODES, Tensor
 
 from . import lazy, module_tree, parametrizations, writes
 from .module_tree import OTHERS, is_module
-from .operands import detached
+from .operands import detached, fresh
 from .tensor_attributes import set_requires_grad
 
 if TYPE_CHECKING:
@@ -137,6 +138,11 @@ def _eval(vm: Machine, call: Call) -> Value:
 
 @model(MODULE, "to cpu cuda xpu float double half bfloat16 type to_empty share_memory _apply")
 def _move(vm: Machine, call: Call) -> Value:
+    """It assigns `.data` of each parameter, even where nothing changes. Only a gradient transform minds."""
+    innermost = vm.stack[-1] if vm.stack else None
+    if innermost and innermost.mode in GRADIENT_MODES and innermost.name not in ("linearize", "forward_ad"):
+        for *_, parameter in islice(module_tree.tensors(self_of(vm, call), "parameter"), 1):
+            writes.write_data(vm, parameter, [fresh(vm)], f".{call.member}()")
     return call.at(0)
 
 
@@ -211,9 +217,7 @@ def _load_state_dict(vm: Machine, call: Call) -> Value:
         lazy.warm(vm, module)
         module_tree.forget_values(module)
     if vm.stack and as_flag(call.get(3, "assign")) is False:
-        with vm.setting(grad_enabled=False):
-            for *_, parameter in module_tree.tensors(self_of(vm, call), "parameter"):
-                writes.write(vm, parameter, [call.at(1, "state_dict")], "method", ".load_state_dict()", "copy")
+        writes.replace_parameters(vm, self_of(vm, call), call.at(1, "state_dict"), ".load_state_dict()")
     return Unknown("the keys that did not match")
 
 

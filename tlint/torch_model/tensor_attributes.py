@@ -11,7 +11,6 @@ from tlint.torch_facts.tables import is_tensor_attribute
 from tlint.values.kinds import (
     FALSE,
     NONE,
-    Builtin,
     Call,
     Const,
     External,
@@ -180,11 +179,6 @@ def _detach_in_place(vm: Machine, call: Call) -> Value:
     tensor.own_layers, tensor.own_node, tensor.leaf = stopped.own_layers, stopped.own_node, None
     vm.heap.write(tensor.state, "written", None)
     return tensor
-
-
-@model("torch.Tensor", "register_hook register_post_accumulate_grad_hook")
-def _register_hook(vm: Machine, call: Call) -> Value:
-    return Builtin("handle", lambda vm, call: NONE)
 
 
 @model("torch", "device")

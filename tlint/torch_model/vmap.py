@@ -14,7 +14,6 @@ from tlint.values.kinds import (
     Dict,
     External,
     Instance,
-    Plain,
     Seq,
     Unknown,
     Value,
@@ -24,13 +23,12 @@ from tlint.values.kinds import (
     unwrapped,
 )
 from tlint.values.tensors import Tensor
-from tlint.values.trees import leaves, tensors_in
+from tlint.values.trees import leaves, sure_leaves, tensors_in
 from tlint.vocabulary.events import Misuse
 from tlint.vocabulary.transforms import Layer, Mode
 
 from . import boundary, shapes
 from .boundary import Transform
-from .module_tree import is_module
 
 if TYPE_CHECKING:
     from tlint.interpreter.machine import Machine
@@ -83,9 +81,9 @@ class _Mapping:
                 self._misuse(
                     "batch_by_keyword", f"`{name}` holds a batch, but an argument passed by keyword is not mapped"
                 )
-        if not call.is_assumed or is_none(result):
-            check_result(vm, self._transform, result, is_none(out_dims) or isinstance(out_dims, Seq))
         axis = out_dims if as_int(out_dims) is not None else None
+        if axis and (not call.is_assumed or is_none(result)):
+            boundary.check_result(vm, self._transform, result)
         return boundary.leave(vm, self._transform, result, lambda shape: shapes.inserted(shape, axis, self._size))
 
     def _misuse(self, problem: Misuse, detail: str) -> None:
@@ -99,6 +97,9 @@ class _Mapping:
         if isinstance(in_dims, Seq) and not in_dims.items.rest and len(in_dims.items.known) != len(call.positional):
             counts = len(in_dims.items.known), len(call.positional)
             self._misuse("in_dims", "`in_dims` has {} entries for {} positional arguments".format(*counts))
+            return False
+        if isinstance(in_dims, Seq) and in_dims.kind == "list":
+            self._misuse("in_dims", "`in_dims` is a list, not a tuple")
             return False
         if not call.positional or all(map(is_none, leaves(in_dims))):
             self._misuse("nothing_mapped", "no positional argument has a batch dimension")
@@ -119,17 +120,16 @@ class _Mapping:
         is_mapped = found[0] if len(set(found)) == 1 else None
         if is_mapped is False:
             return value
-        return vm.map_leaves(value, lambda leaf: self._enter_leaf(leaf, dim, is_mapped, leaf is value))
-
-    def _enter_leaf(self, leaf: Value, dim: Value, is_mapped: bool | None, is_whole: bool) -> Value:
-        is_number = isinstance(leaf, Const) or (isinstance(leaf, Plain) and leaf.kind != "array")
-        if is_mapped and is_whole and (is_number or is_module(leaf)):
+        if is_mapped and boundary.is_no_tensor(value):
             self._misuse("not_a_tensor", "an argument that is not a tensor is mapped")
+        for leaf in sure_leaves(value):
+            if isinstance(leaf, Tensor) and leaf.shape is not None and (axis := as_int(dim)) is not None:
+                self._note_size(leaf.shape, axis)
+        return vm.map_leaves(value, lambda leaf: self._enter_leaf(leaf, dim, is_mapped))
+
+    def _enter_leaf(self, leaf: Value, dim: Value, is_mapped: bool | None) -> Value:
         if isinstance(leaf, Tensor) and is_mapped:
             self._mapped.append(leaf)
-            axis = as_int(dim)
-            if leaf.shape is not None and axis is not None:
-                self._note_size(leaf.shape, axis)
         return boundary.enter(
             self._vm,
             self._transform,
@@ -182,13 +182,3 @@ def _is_summed_whole(suspect: Tensor, result: Value) -> bool:
         if node is not suspect.own_node and suspect.own_node in set(upstream([node], tuple(Passage)))
     ]
     return bool(users) and all(node.op in ("pointwise", "sub", "total", "") for node in users)
-
-
-def check_result(vm: Machine, transform: Transform, result: Value, allows_others: bool = False) -> bool:
-    if allows_others or not (isinstance(result, Const) or (isinstance(result, Plain) and result.kind != "array")):
-        return True
-    what = "nothing" if is_none(result) else "a Python value, not a tensor"
-    # A number that came out of a tensor is reported where it left torch.
-    if not (isinstance(result, Plain) and result.node and transform.name == "vmap"):
-        boundary.misuse(vm, transform, "bad_result", f"{boundary.describe(transform.function)} returns {what}")
-    return False

@@ -10,12 +10,12 @@ from tlint.python_model.registry import Model, family
 from tlint.torch_facts.rows import Operator
 from tlint.torch_facts.tables import operator
 from tlint.values.flow import Node, Overwrite, Passage, Sighting, flat, now
-from tlint.values.kinds import Call, Value, as_flag
+from tlint.values.kinds import Call, Instance, Value, as_flag
 from tlint.values.tensors import AUTOGRAD, GRADIENT_MODES, Tensor, Written, without_gradients
 from tlint.vocabulary.events import DataWrite, Write
 from tlint.vocabulary.transforms import Mode
 
-from . import hazards, operators
+from . import hazards, module_tree, operators
 from .operands import Inputs, concerned, gather, operand, save, to_be_saved
 from .presumed import as_tensor
 
@@ -202,6 +202,12 @@ def renormalise(vm: Machine, weight: Value | None, indices: Value | None, max_no
     if isinstance(weight, Tensor) and indices and as_flag(max_norm):
         with vm.setting(grad_enabled=False):
             write(vm, weight, [], "method", "max_norm", "embedding_renorm", [indices])
+
+
+def replace_parameters(vm: Machine, module: Instance, source: Value, op: str) -> None:
+    with vm.setting(grad_enabled=False):
+        for *_, parameter in module_tree.tensors(module, "parameter"):
+            write(vm, parameter, [source], "method", op, "copy")
 
 
 def _initialise(vm: Machine, call: Call) -> Value:

@@ -10,7 +10,7 @@ from tlint.vocabulary.transforms import Stack
 
 from .flow import Node, PossibleAlias, merge
 from .heap import Heap
-from .kinds import ITEMS, Dict, Instance, Items, Plain, Seq, Slice, Union, Unknown, Value
+from .kinds import ITEMS, REST, Dict, Instance, Items, Plain, Seq, Slice, Union, Unknown, Value
 from .tensors import Tensor
 
 _DEEPEST = 6
@@ -39,6 +39,17 @@ def _parts(value: Value) -> Sequence[Value] | None:
     if isinstance(value, Slice):
         return value.bounds
     return [value.payload] if isinstance(value, Instance) and value.payload else None
+
+
+def sure_leaves(value: Value, depth: int = _DEEPEST) -> Iterator[Value]:
+    """Yield the leaves that are there on every way: not the options of a union, nor items of unknown number."""
+    if isinstance(value, Seq | Dict):
+        is_open = isinstance(value, Dict) and REST in value.state
+        parts = value.items.known if isinstance(value, Seq) else () if is_open else tuple(value.state.values())
+        for part in parts if depth else ():
+            yield from sure_leaves(part, depth - 1)
+    else:
+        yield value
 
 
 def tensors_in(*values: Value) -> list[Tensor]:
