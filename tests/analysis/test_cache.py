@@ -1,7 +1,8 @@
 import json
 import os
 import random
-from concurrent.futures import ThreadPoolExecutor
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -119,9 +120,21 @@ def test_a_cache_that_cannot_be_written_changes_nothing(project):
 
 
 def test_runs_at_once_agree(project):
-    with ThreadPoolExecutor(4) as pool:
-        outcomes = list(pool.map(analyze, [request_for(project)] * 8))
-    assert outcomes == [analyze(request_for(project, cache_folder=None))] * 8
+    command = [sys.executable, "-m", "tlint", "check", "--torch-version", "2.13", "--output-format", "concise"]
+    options = {"cwd": project / "project", "stdout": subprocess.PIPE}
+    together = [subprocess.Popen(command, **options) for _ in range(3)]
+    outputs = [process.communicate()[0] for process in together] + [subprocess.run(command, **options).stdout]
+    assert len(set(outputs)) == 1
+    assert b"TL501" in outputs[0]
+
+
+def test_an_edited_plugin_is_a_change(project, runs, monkeypatch):
+    write(project, "plugin.py", "old")
+    monkeypatch.setattr(interpret, "_plugin_files", lambda: [str(project / "plugin.py")])
+    for text, count in [("old", 1), ("old", 1), ("new", 2)]:
+        write(project, "plugin.py", text)
+        analyze(request_for(project))
+        assert len(runs) == count
 
 
 def test_it_is_json_that_git_ignores_and_that_does_not_pile_up(project):

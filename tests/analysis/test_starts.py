@@ -1,6 +1,7 @@
 """Where the analysis begins: scripts, functions that nothing calls, their callers, and `--assume`."""
 
 import os
+import threading
 from dataclasses import replace
 from textwrap import dedent
 
@@ -8,7 +9,7 @@ import pytest
 
 from tlint.analysis import run
 from tlint.analysis.request import Request, Target
-from tlint.analysis.run import analyze, flows_to_result
+from tlint.analysis.run import analyze, flow_oracle
 from tlint.vocabulary.rule import Conditions
 
 
@@ -43,6 +44,8 @@ READS = "def read(x):\n    return x * x.sum().item()\n"
         "def run(xs: dict):\n    return torch.vmap(lambda d: read(d['x']))(xs)",
         "def make():\n    return torch.func.grad(read)",
         "batched = torch.vmap(read)",
+        "if torch.__version__:\n    def run(x):\n        return torch.vmap(read)(x)",
+        "class A:\n    @property\n    def x(self): ...\n    @x.setter\n    def x(self, x):\n        torch.vmap(read)(x)",
         "def make():\n    def step(x):\n        return torch.vmap(read)(x)\n    return step",
         "import elsewhere\nelsewhere.submit(lambda: torch.vmap(read)(torch.ones(2)))",
         "@torch.vmap\ndef run(x):\n    return read(x)",
@@ -67,9 +70,10 @@ def test_a_wrapper_gets_its_function_from_callers_in_other_files(project):
     assert found(request) == [("top.py", 4, "escape")]
 
 
-def test_a_transform_is_followed_under_a_name_that_another_module_gave_it(project):
+@pytest.mark.parametrize("home", ["torch", "torch.func", "functorch"])
+def test_a_transform_is_followed_under_a_name_that_another_module_gave_it(project, home):
     request = project(
-        compat="from torch.func import vmap as batched",
+        compat=f"from {home} import vmap as batched",
         use="from compat import batched\n" + READS + "def go(x):\n    return batched(read)(x)",
     )
     assert found(request) == [("use.py", 4, "escape")]
@@ -151,7 +155,8 @@ def test_whether_a_number_flows_back(project):
         torch.func.grad(loss)(torch.ones(2))
         """
     request = project(main=main)
-    assert [flows_to_result(request, request.files[0], line) for line in (3, 4, 6, 7, 8)] == [
+    flows_back = flow_oracle(request)
+    assert [flows_back(request.files[0], line) for line in (3, 4, 6, 7, 8)] == [
         False,
         True,
         False,
@@ -174,7 +179,9 @@ def test_a_transform_that_no_run_comes_to_is_listed(project):
     assert [(step.line, step.note) for step in outcome.unchecked] == [(4, "no way to this transform was found")]
 
 
-@pytest.mark.parametrize("annotation", ["int", "float", "int | torch.Tensor", "tuple[int, int]", "dict[str, float]", "Size"])
+@pytest.mark.parametrize(
+    "annotation", ["int", "float", "int | torch.Tensor", "tuple[int, int]", "dict[str, float]", "Size"]
+)
 def test_an_assumed_transform_leaves_settings_alone(project, annotation):
     setting = "size[0]" if "[" in annotation else "size"
     request = project(lib=f"def pad(x: torch.Tensor, size: {annotation}):\n    return x if {setting} > 1 else x * 2")
@@ -184,3 +191,38 @@ def test_an_assumed_transform_leaves_settings_alone(project, annotation):
 def test_an_assumed_transform_takes_floats_for_tensors_where_there_is_no_other(project):
     request = project(lib="import math\ndef decay(rate: float):\n    return torch.ones(()) * math.exp(rate)")
     assert found(replace(request, assumed=(Target(("grad",), "lib", "decay"),))) == [("lib.py", 4, "escape")]
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_each_file_that_leads_to_a_fault_is_told_of_it(project, together):
+    user = "from helper import read\ndef go(x):\n    return torch.vmap(read)(x)"
+    main = "import a, b\na.go(torch.ones(2))\nb.go(torch.ones(2))" if together else ""
+    request = project(helper=READS, a=user, b=user, main=main)
+    assert found(request) == [("helper.py", 3, "escape")]
+    for path in request.files[:2]:
+        (finding,) = analyze(replace(request, files=(path,))).findings
+        assert finding.trace[0].path == path
+
+
+def test_a_wrapper_with_a_common_name_still_gets_its_callers(project):
+    others = {f"a{n}": "# how to run" for n in range(25)}
+    wrap = "def run(function, x):\n    return torch.vmap(function)(x)"
+    request = project(**others, wrap=wrap, top="import wrap\n" + READS + "def go(x):\n    return wrap.run(read, x)")
+    assert found(request) == [("top.py", 4, "escape")]
+
+
+def test_callers_beyond_the_budget_are_listed(project, monkeypatch):
+    monkeypatch.setattr(run, "_CLIMBING_COST", 1)
+    callers = "".join(f"def go{n}(x):\n    return each(torch.sin, x)\n" for n in range(2))
+    outcome = analyze(project(main="def each(function, x):\n    return torch.vmap(function)(x)\n" + callers))
+    assert [step.line for step in outcome.unchecked if "cut off" in step.note] == [6]
+
+
+def test_a_smaller_stack_serves_where_a_large_one_is_refused(project, monkeypatch):
+    def refuse_large(size=0, allow=threading.stack_size):
+        if size > 2**25:
+            raise ValueError("size not valid")
+        return allow(size)
+
+    monkeypatch.setattr(threading, "stack_size", refuse_large)
+    assert found(project(main=READS + "torch.vmap(read)(torch.ones(2))")) == [("main.py", 3, "escape")]

@@ -27,12 +27,19 @@ def is_in(name, packages):
     return any(f"{name}.".startswith(f"{package}.") for package in packages)
 
 
+CORE = ["tlint.values", "tlint.interpreter", "tlint.python_model", "tlint.torch_model"]
+AFTER_THE_CORE = ["tlint.analysis", "tlint.config", "tlint.report", "tlint.fixing", "tlint.confirm", "tlint.cli"]
+
+
 @pytest.mark.parametrize(
     ("folder", "forbidden"),
     [
         ("tlint", ["torch", "functorch", "numpy", "tlint_rules", "rules"]),
         ("runtime_guard", ["libcst", "click", "tlint.cli", "tlint.syntax", "tlint.interpreter"]),
         ("tlint/sources", ["tlint.analysis", "tlint.config", "tlint.judging", "tlint.report", "tlint.cli"]),
+        *((f"tlint/{name}", [*CORE, *AFTER_THE_CORE]) for name in ("syntax", "program", "torch_facts")),
+        *((name.replace(".", "/"), AFTER_THE_CORE) for name in CORE),
+        ("tlint/analysis", AFTER_THE_CORE[1:]),
         ("tlint/judging", ["tlint.analysis", "tlint.config", "tlint.report", "tlint.cli"]),
         ("tlint/report", ["tlint.analysis", "tlint.config", "tlint.fixing", "tlint.cli"]),
     ],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import hashlib
 import json
 import os
@@ -69,7 +70,7 @@ class Cache:
         if not self._path or not self._is_changed:
             return
         body = json.dumps(self._new, default=lambda effect: effect.value, separators=(",", ":")).encode()
-        folder, temporary = os.path.dirname(self._path), f"{self._path}.{os.getpid()}.tmp"
+        folder, temporary = os.path.dirname(self._path), f"{self._path}.{os.urandom(6).hex()}.tmp"
         with contextlib.suppress(OSError):
             os.makedirs(folder, exist_ok=True)
             for path, content in ((os.path.join(folder, ".gitignore"), b"*\n"), (self._path, _seal(body) + body)):
@@ -86,7 +87,7 @@ def _key(start: Start) -> str:
 
 
 def _is_cache_file(name: str) -> bool:
-    return name.startswith("results-") and name.endswith(".json")
+    return name.startswith("results-") and name.endswith((".json", ".tmp"))
 
 
 def _age(entry: os.DirEntry[str]) -> int:
@@ -108,7 +109,7 @@ def _read(path: str) -> dict[str, Any]:
 
 
 def _fingerprint(request: Request) -> str:
-    """Name all that a result depends on besides files: the settings, tlint's own code, and installed rules."""
+    """Name all that a result depends on besides files: the settings, tlint's own code, and what is installed."""
     package = os.path.dirname(tlint.__file__)
     stamps = []
     for top in (package, os.path.join(os.path.dirname(package), "rules")):  # The second is there in a checkout.
@@ -117,8 +118,9 @@ def _fingerprint(request: Request) -> str:
                 os.stat(os.path.join(folder, name)).st_mtime_ns for name in names if name.endswith((".py", ".tsv"))
             ]
     for folder in sys.path:
-        if folder.endswith("-packages") and os.path.isdir(folder):
-            stamps.append(os.stat(folder).st_mtime_ns)
+        with contextlib.suppress(OSError):
+            found = [folder] if folder.endswith("-packages") else glob.glob(os.path.join(glob.escape(folder), "*-info"))
+            stamps += [os.stat(path).st_mtime_ns for path in found]
     settings = (request.conditions, request.roots, request.site_paths, request.wrappers, sys.version, tlint.__version__)
     return "results-" + hashlib.sha256(repr((settings, sorted(stamps))).encode()).hexdigest()[:24]
 

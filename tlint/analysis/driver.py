@@ -113,6 +113,8 @@ def _call_by_name(vm: Machine, module: Module, start: Start, *, trusts_defaults:
     callee = vm.member(owner, name) if isinstance(owner, Class) else vm.attribute(owner, name)
     if not callee:
         return
+    if isinstance(callee, Descriptor) and isinstance(setter := callee.setter, Function):
+        callee = setter if setter.code.at.snippet.first_line == start.line else callee
     vm.at = _definition_place(vm, callee) or vm.at
     if isinstance(owner, Class):
         if isinstance(callee, Descriptor) and callee.kind.endswith("method"):

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import sys
+
 from tlint.interpreter.machine import Machine
 from tlint.interpreter.witness import Witness
+from tlint.judging.rulebook import all_rules
 from tlint.program.modules import Program
 from tlint.syntax.places import Place
 from tlint.vocabulary.findings import Step
 
 from .driver import call_leftovers, drive, machine_for, run_start, unreached_lines
 from .fixes import find_fixes, with_fixes
-from .reporting import findings_of
+from .reporting import doubts_of, findings_of
 from .request import Request
 from .results import Need, Result
 from .starts import Start
@@ -34,6 +37,7 @@ def _add_other_sites(result: Result, other: Result) -> None:
     """What a run with unknown options finds counts only at the sites that the defaults do not reach."""
     result.presumed_findings += other.findings + other.presumed_findings
     result.presumed_sites += [site for site in other.sites + other.presumed_sites if site not in result.sites]
+    result.presumed_unchecked += other.unchecked + other.presumed_unchecked
     result.dependencies.update(other.dependencies)
     result.own = sorted({*result.own, *other.own})
     result.internal_errors += other.internal_errors
@@ -46,13 +50,15 @@ def _run(vm: Machine, request: Request, start: Start) -> Result:
     log = vm.log
     judged, ran = len(log.judgements), dict(log.sites)
     findings = findings_of(vm, log.judgements)
-    listed = dict(log.unchecked)
+    listed = log.unchecked | doubts_of(vm, log.judgements)
     is_open = log.needs_callers or bool(vm.uncalled) or not ran
     entered = sorted({f"{code.at.path}:{code.at.snippet.first_line}" for code in log.entered if vm.is_own(code.at)})
     call_leftovers(vm, start)
     presumed = findings_of(vm, log.judgements[judged:])
+    unchecked = log.unchecked | doubts_of(vm, log.judgements)
     if start.assumed:
-        findings, presumed, ran, listed = findings + presumed, [], log.sites, log.unchecked
+        findings, presumed, ran, listed = findings + presumed, [], log.sites, unchecked
+    vm.finder.dependencies.update({path: program.files.digest(path) for path in _plugin_files()})
     opened = [path for path in vm.finder.dependencies if path in program.own]
     errors = [(path, program.error_of(path)) for path in opened]
     fixes = find_fixes(vm, lambda witness: _run_watched(vm, request, start, witness))
@@ -62,7 +68,7 @@ def _run(vm: Machine, request: Request, start: Start) -> Result:
         sites=_steps(vm, ran),
         presumed_sites=_steps(vm, {at: name for at, name in log.sites.items() if at not in ran}),
         unchecked=_steps(vm, listed),
-        presumed_unchecked=_steps(vm, {at: reason for at, reason in log.unchecked.items() if at not in listed}),
+        presumed_unchecked=_steps(vm, {at: reason for at, reason in unchecked.items() if at not in listed}),
         unreadable=[Step(path, error.line, str(error)) for path, error in errors if error],
         internal_errors=log.internal_errors,
         entered=entered,
@@ -77,6 +83,15 @@ def _run_watched(first: Machine, request: Request, start: Start, witness: Witnes
     vm = machine_for(first.finder.program, request, start)
     vm.witness, vm.trusts_defaults = witness, first.trusts_defaults
     return drive(vm, start)
+
+
+def _plugin_files() -> list[str]:
+    """Return the source files of other people's rules, on which every result depends."""
+    packages = {rule.check.__module__.partition(".")[0] for rule in all_rules()} - {"tlint_rules"}
+    modules = (
+        [module for name, module in list(sys.modules.items()) if name.partition(".")[0] in packages] if packages else []
+    )
+    return [path for module in modules if (path := getattr(module, "__file__", None))]
 
 
 def _steps(vm: Machine, notes: dict[Place, str]) -> list[Step]:

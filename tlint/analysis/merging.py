@@ -27,7 +27,7 @@ def merge(results: Mapping[Start, Result], files: Collection[str]) -> Outcome:
         leads_there = any(place.rpartition(":")[0] in files for place in result.entered)
         sites |= {step for step in (*result.sites, *result.presumed_sites) if leads_there or step.path in files}
     return Outcome(
-        findings=tuple(each for each in _distinct(findings) if _touches(each, files)),
+        findings=tuple(_distinct(findings, files)),
         sites=tuple(sorted(sites)),
         unchecked=_within(files, {(step.path, step.line): step for step in reversed(unchecked)}.values()),
         unreadable=_within(files, (step for result in everything for step in result.unreadable)),
@@ -41,7 +41,8 @@ def _not_superseded(results: Mapping[Start, Result]) -> list[Result]:
     run_by_callers: dict[str, set[Step]] = {}
     for start, result in reversed(list(results.items())):
         own_sites = {*result.sites, *result.presumed_sites}
-        if not (start.name and own_sites and own_sites <= run_by_callers.get(start.place, set())) or start.assumed:
+        is_superseded = start.name and own_sites and own_sites <= run_by_callers.get(start.place, set())
+        if start.assumed or not is_superseded:
             kept.append(result)
         for place in () if start.assumed else result.entered:
             run_by_callers.setdefault(place, set()).update(result.sites)
@@ -56,11 +57,19 @@ def _within(files: Collection[str], steps: Iterable[Step]) -> tuple[Step, ...]:
     return tuple(sorted({step for step in steps if step.path in files}))
 
 
-def _distinct(findings: Sequence[Finding]) -> list[Finding]:
+def _distinct(findings: Sequence[Finding], files: Collection[str]) -> list[Finding]:
     """Keep one finding for each place and rule: of the worst effect, the one that torch would meet first."""
+    ordered = sorted(findings, key=lambda each: -each.effect.severity)
     worst: dict[tuple[Span, str], Finding] = {}
-    for finding in sorted(findings, key=lambda each: -each.effect.severity):
-        kept = worst.setdefault((finding.span, finding.code), finding)
-        if kept.fix != finding.fix and (finding.fix is None or finding.effect is kept.effect):
+    for finding in ordered:
+        if _touches(finding, files):
+            worst.setdefault((finding.span, finding.code), finding)
+    for finding in ordered:
+        kept = worst.get((finding.span, finding.code))
+        if (
+            kept
+            and kept.fix != finding.fix
+            and (finding.fix is None or finding.effect.severity >= kept.effect.severity)
+        ):
             worst[finding.span, finding.code] = replace(kept, fix=None)  # It may break the other entry point.
     return [worst[key] for key in sorted(worst)]

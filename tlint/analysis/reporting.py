@@ -19,18 +19,35 @@ _LONGEST_TRACE = 40
 
 
 def findings_of(vm: Machine, judgements: Sequence[Judgement]) -> list[Finding]:
-    worst: dict[tuple[str, Place], Judgement] = {}
+    """Return the worst finding for each place, rule and set of files on the way, since only some may be reported on."""
+    worst: dict[tuple[str, Place, frozenset[str]], Judgement] = {}
     for judgement in judgements:
-        sighting = judgement.sighting
-        places = [sighting.at, *(link.at for link in reversed(_links(sighting.trace)))]
-        own = next(filter(vm.is_own, places), None)
-        if own and sighting.is_doubted and not sighting.withdrawn:
-            vm.log.unchecked[own] = f"cannot tell whether a possible {judgement.rule.name} fault is ever reached"
-        elif own and not sighting.withdrawn:
-            key = judgement.rule.code, own
+        places = _own_places(vm, judgement)
+        if places and not judgement.sighting.is_doubted:
+            key = judgement.rule.code, places[0], frozenset(place.path for place in places)
             if key not in worst or judgement.verdict.effect.severity > worst[key].verdict.effect.severity:
                 worst[key] = judgement
-    return [_finding(vm, judgement, own) for (_, own), judgement in worst.items()]
+    return [_finding(vm, judgement, own) for (_, own, _), judgement in worst.items()]
+
+
+def doubts_of(vm: Machine, judgements: Sequence[Judgement]) -> dict[Place, str]:
+    """Return the faults that lie on ways which may never be taken."""
+    return {
+        places[0]: f"cannot tell whether a possible {judgement.rule.name} fault is ever reached"
+        for judgement in judgements
+        if judgement.sighting.is_doubted and (places := _own_places(vm, judgement))
+    }
+
+
+def _own_places(vm: Machine, judgement: Judgement) -> list[Place]:
+    """Return the user's lines that lead to the operation, the last one first."""
+    sighting = judgement.sighting
+    links = [*_links(judgement.backward), *_links(sighting.trace)]
+    return (
+        []
+        if sighting.withdrawn
+        else [at for at in (sighting.at, *(link.at for link in reversed(links))) if vm.is_own(at)]
+    )
 
 
 def _links(link: Link | None) -> list[Link]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
 from tlint.program.files import Files
 from tlint.program.modules import Program, Source
@@ -19,7 +20,7 @@ from .results import Need, Result
 from .stack import with_deep_stack
 from .starts import Start
 from .survey import Survey
-from .syntax_check import Verdict, syntax_error
+from .syntax_check import SyntaxProblem, syntax_error
 from .workers import Workers
 
 #: How many calls up from a transform the search for its function and arguments goes.
@@ -34,21 +35,31 @@ _FILES_PER_TASK = 6
 
 
 def analyze(request: Request) -> Outcome:
-    return with_deep_stack(_Analysis(request).run)
+    return _Analysis(request).run()
 
 
-def flows_to_result(request: Request, path: str, line: int) -> bool | None:
-    """Say whether a value that leaves torch on this line flows back into the result, or `None` if that is unknown."""
+def flow_oracle(request: Request) -> Callable[[str, int], bool | None]:
+    """Return what says whether a value that leaves torch on a line flows back into the result; `None` if unknown."""
     from .flows import flows  # It imports the interpreter.
 
     analysis = _Analysis(request)
+    analysis.run()
 
-    def ask() -> bool | None:
-        analysis.run()
+    def flows_back(path: str, line: int) -> bool | None:
         starts = [start for start, result in analysis.results.items() if path in result.dependencies]
-        return flows(analysis.program, request, starts, path, line)
+        return with_deep_stack(lambda: flows(analysis.program, request, starts, path, line))
 
-    return with_deep_stack(ask)
+    return flows_back
+
+
+class _Lead(NamedTuple):
+    """A step of the search for callers. The least is taken first."""
+
+    need: int
+    height: int
+    #: Whether `start` is itself to be run. If not, it has run, and its callers are wanted.
+    is_to_run: bool
+    start: Start
 
 
 def _interpret(analysis: _Analysis, start: Start) -> Result:
@@ -57,7 +68,7 @@ def _interpret(analysis: _Analysis, start: Start) -> Result:
     return interpret(analysis.program, analysis.request, start)
 
 
-def _check_syntax(analysis: _Analysis, paths: Sequence[str]) -> dict[str, Verdict]:
+def _check_syntax(analysis: _Analysis, paths: Sequence[str]) -> dict[str, SyntaxProblem | None]:
     return {path: syntax_error(Source(path, analysis.program.files)) for path in paths}
 
 
@@ -69,26 +80,30 @@ class _Analysis:
         self._cache = Cache(request, self.program.files)
         self._survey = Survey(self.program, request, self._cache)
         self._planned = 0
+        self._cut_off: list[Step] = []
         self._new_files = [path for path in request.files if not self._cache.knows(path, "syntax")]
         self._workers = Workers(self, is_worthwhile=len(self._new_files) >= _FEWEST_FILES_TO_SHARE)
-        self._syntax_tasks: list[Callable[[], dict[str, Verdict]]] = []
+        self._syntax_tasks: list[Callable[[], dict[str, SyntaxProblem | None]]] = []
 
     def run(self) -> Outcome:
         try:
-            self._submit_syntax(len(self._new_files) // 3)  # Enough to keep the workers busy during the survey.
-            assumed = self._interpret_all()
-            verdicts = {path: verdict for task in reversed(self._syntax_tasks) for path, verdict in task().items()}
+            return with_deep_stack(self._run)
         finally:
             self._workers.close()
+
+    def _run(self) -> Outcome:
+        self._submit_syntax(len(self._new_files) // 3)  # Enough to keep the workers busy during the survey.
+        assumed = self._interpret_all()
+        errors = {path: error for task in reversed(self._syntax_tasks) for path, error in task().items()}
         request, cache = self.request, self._cache
         outcome = merge(self.results, frozenset(request.files))
         unreadable = {step.path: step for step in outcome.unreadable}
         for path in request.files:
-            if error := cache.about(path, "syntax", partial(verdicts.__getitem__, path)):
-                unreadable[path] = Step(path, int(error[0]), str(error[1]))
+            if error := cache.about(path, "syntax", partial(errors.__getitem__, path)):
+                unreadable[path] = Step(path, *error)
         for path in request.project_files:
             cache.keep(path, "syntax")
-        unchecked = tuple(sorted({*outcome.unchecked, *self._survey.unreached(outcome.sites)}))
+        unchecked = tuple(sorted({*outcome.unchecked, *self._survey.unreached(outcome.sites), *self._cut_off}))
         cache.save()
         unmatched = tuple(target for target, starts in assumed.items() if not starts)
         return replace(outcome, unchecked=unchecked, unreadable=tuple(sorted(unreadable.values())), unmatched=unmatched)
@@ -106,39 +121,42 @@ class _Analysis:
         functions = [each for each in functions if each.place not in reached]
         assumed = {target: list(self._survey.assumed(target)) for target in self.request.assumed}
         self._interpret([*functions, *chain.from_iterable(assumed.values())])
-        self._submit_syntax(
-            len(self._new_files)
-        )  # The climb is one task after another, so the workers do this meanwhile.
+        # The climb is one task after another, so the workers do the rest of this meanwhile.
+        self._submit_syntax(len(self._new_files))
         self._climb(functions, further, reached)
         return assumed
 
     def _climb(self, functions: list[Start], further: list[Start], reached: set[str]) -> None:
         """Run the callers of the functions that need one, the most promising first, as far as the budget goes."""
-        # Each entry is a need, a height, and a start whose callers are wanted or which is itself to be run.
-        queue = [(self.results[each].need, 0, False, each) for each in functions]
-        queue += [(Need.CONTEXT, 1, True, each) for each in further]
+        queue = [_Lead(self.results[each].need, 0, False, each) for each in functions]
+        queue += [_Lead(Need.CONTEXT, 1, True, each) for each in further]
         heapq.heapify(queue)
         budget = _CLIMBING_COST
         while queue and budget > 0:
             need, height, is_to_run, start = heapq.heappop(queue)
             if not is_to_run and need < Need.NOTHING and height < _HIGHEST_CALLER:
-                for caller in self._survey.callers(start.name):
-                    heapq.heappush(queue, (need, height + 1, True, caller))
+                for caller in self._survey.callers(start.name, start.path):
+                    heapq.heappush(queue, _Lead(need, height + 1, True, caller))
             elif is_to_run and start not in self.results and not (start.name and start.place in reached):
-                self._interpret([start], is_shared=False)
-                result = self.results[start]
+                self.results[start] = result = self._cache.result(start) or self._keep(start, _interpret(self, start))
                 budget -= result.cost * (1 if need == Need.TRANSFORMED else _CONTEXT_PENALTY)
                 if start.name and (result.sites or result.presumed_sites):
-                    heapq.heappush(queue, (result.need, height, False, start))
+                    heapq.heappush(queue, _Lead(result.need, height, False, start))
+        given = frozenset(self.request.files)
+        left = {lead.start for lead in queue if lead.is_to_run and lead.start not in self.results}
+        note = "this may lead to a transform, but the search for callers was cut off"
+        self._cut_off = [Step(start.path, start.line, note) for start in left if start.path in given]
 
-    def _interpret(self, starts: Sequence[Start], *, is_shared: bool = True) -> None:
+    def _interpret(self, starts: Sequence[Start]) -> None:
         found = {start: result for start in starts if (result := self._cache.result(start))}
-        submit = self._workers.submit if is_shared else lambda work, start: partial(work, self, start)
-        tasks = {start: submit(_interpret, start) for start in starts if start not in found}
+        tasks = {start: self._workers.submit(_interpret, start) for start in starts if start not in found}
         for start, task in reversed(tasks.items()):
-            found[start] = task()
-            self._cache.put(start, found[start])
+            found[start] = self._keep(start, task())
             if self.request.progress:
                 done = len(self.results) + len(found)
                 self.request.progress(done, max(self._planned, done))
         self.results.update({start: found[start] for start in starts})
+
+    def _keep(self, start: Start, result: Result) -> Result:
+        self._cache.put(start, result)
+        return result

@@ -78,9 +78,15 @@ def _transform_pattern(names: tuple[str, ...], namespaces: tuple[str, ...]) -> r
     return re.compile(rf"\b(?<!jax\.)(?:{bare}|(?:{owners})\.(?:{common}))\b|{_METHODS}")
 
 
-def is_sure_site(line: str) -> bool:
+def transforms_from_torch(text: str) -> list[tuple[str, str]]:
+    """Return the name and the alias of each transform that the file imports from torch."""
+    from_torch = (each[1:] for each in imports(text) if each[0].partition(".")[0] in ("torch", "functorch"))
+    return [(name, alias) for name, alias in from_torch if name in _COMMON or name in _DISTINCTIVE]
+
+
+def is_sure_site(line: str, imported: Iterable[str]) -> bool:
     """Say whether a line that may name a transform is sure to apply one."""
-    return bool(_SURE_SITE.search(line))
+    return bool(_SURE_SITE.search(line)) or any(re.search(rf"(?<![\w.])(?<!def ){name}\(", line) for name in imported)
 
 
 def mentions(text: str, name: str) -> list[int]:

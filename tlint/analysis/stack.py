@@ -9,8 +9,9 @@ from collections.abc import Callable
 from typing import TypeVar
 
 T = TypeVar("T")
-_STACK_BYTES = 512 * 2**20  # Address space only: a page is used when it is touched.
-_FRAMES = 60_000
+#: Only address space is taken until a page is touched. Windows allows less than 256 MiB, and `ulimit` may allow less.
+_STACK_MEBIBYTES = (250, 64, 16)
+_FRAMES_PER_MEBIBYTE = 240
 
 
 def with_deep_stack(work: Callable[[], T]) -> T:
@@ -23,18 +24,27 @@ def with_deep_stack(work: Callable[[], T]) -> T:
         except BaseException as error:
             errors.append(error)
 
-    frames, size, thresholds = sys.getrecursionlimit(), threading.stack_size(_STACK_BYTES), gc.get_threshold()
-    sys.setrecursionlimit(_FRAMES)
+    frames, size, thresholds = sys.getrecursionlimit(), threading.stack_size(), gc.get_threshold()
     gc.set_threshold(200_000, 50, 50)  # Syntax trees live long, and scanning them again and again is most of the time.
     try:
-        thread = threading.Thread(target=run, daemon=True)
-        thread.start()
-        thread.join()
+        _start(run).join()
     finally:
         threading.stack_size(size)
         gc.set_threshold(*thresholds)
-        if not thread.is_alive():
-            sys.setrecursionlimit(frames)
+    sys.setrecursionlimit(frames)  # Not after an interrupt, when the thread may still be deeper than this.
     if errors:
         raise errors[0]
     return results[0]
+
+
+def _start(run: Callable[[], None], sizes: tuple[int, ...] = _STACK_MEBIBYTES) -> threading.Thread:
+    thread = threading.Thread(target=run, daemon=True)
+    try:
+        threading.stack_size(sizes[0] * 2**20)
+        sys.setrecursionlimit(sizes[0] * _FRAMES_PER_MEBIBYTE)
+        thread.start()
+    except (ValueError, RuntimeError):
+        if len(sizes) == 1:
+            raise
+        return _start(run, sizes[1:])
+    return thread

@@ -16,7 +16,7 @@ from .cache import Cache
 from .request import Request, Target
 from .starts import Start, holders, matching, names_bound
 
-#: A name that more files mention is too common to tell who calls it.
+#: How many files are searched for the callers of one function.
 _MOST_MENTIONS = 20
 #: Python calls these for the caller, who names only the class.
 _IMPLICIT = ("forward", "__call__", "__init__", "__post_init__")
@@ -48,8 +48,13 @@ class Survey:
         lines = scan.transform_lines(source.text, [each.name.rpartition(".")[2] for each in self._request.wrappers])
         if not lines:
             return _Uses([], [], [])
-        renamed = [alias for module, _, alias in scan.imports(source.text) if alias and module.startswith("torch.func")]
-        sure = [line for line in lines if scan.is_sure_site(source.lines[line - 1])]
+        imported = scan.transforms_from_torch(source.text)
+        renamed = [alias for name, alias in imported if alias]
+        sure = [
+            line
+            for line in lines
+            if scan.is_sure_site(source.lines[line - 1], [alias or name for name, alias in imported])
+        ]
         return _Uses(holders(source.entries, lines), names_bound(source.entries, lines) + renamed, sure)
 
     def first_starts(self) -> tuple[list[Start], list[Start], list[Start]]:
@@ -59,9 +64,10 @@ class Survey:
         reaching = [Start(path) for path in self._scripts_reaching(list(uses))]
         scripts = {each for each in starts if not each.name}
         scripts.update(each for each in reaching if not self._in_package(each.path))
-        aliases = dict.fromkeys(alias for found in uses.values() for alias in found.aliases)
         further = [each for each in reaching if each not in scripts]
-        further += [caller for alias in aliases for caller in self.callers(alias)]
+        further += [
+            each for path, found in uses.items() for alias in found.aliases for each in self.callers(alias, path)
+        ]
         return sorted(scripts), [each for each in starts if each.name], further
 
     def unreached(self, sites: Iterable[Step]) -> list[Step]:
@@ -91,25 +97,25 @@ class Survey:
                 importers.setdefault(word, []).append(path)
         reached, pending = set(users), list(users)
         while pending:
-            stem = os.path.splitext(pending.pop())[0].removesuffix(f"{os.sep}__init__")
-            found = [path for path in importers.pop(os.path.basename(stem), ()) if path not in reached]
+            found = [path for path in importers.pop(_last_name(pending.pop()), ()) if path not in reached]
             reached.update(found)
             pending += found
         return [path for path in scripts if path in reached]
 
-    def callers(self, dotted: str) -> list[Start]:
-        """Return the definitions that mention a function, a class or a method."""
+    def callers(self, dotted: str, home: str) -> list[Start]:
+        """Return the definitions that mention a function, a class or a method of the file `home`."""
         owner, _, name = dotted.rpartition(".")
         name = owner.rpartition(".")[2] if owner and name in _IMPLICIT else name
-        needle = name.encode()
-        files = self._program.files
-        paths = [
-            path for path in self._request.project_files if files.is_readable(path) and needle in files.content(path)
-        ]
-        if len(paths) > _MOST_MENTIONS:
-            return []
+        paths = self._holding(name, self._request.project_files)
+        if len(paths) > _MOST_MENTIONS:  # The name is too common, so a caller must name its class or its module too.
+            context = owner.rpartition(".")[2] if owner and not owner.endswith(name) else _last_name(home)
+            paths = list(dict.fromkeys([home, *self._holding(context, paths)]))[:_MOST_MENTIONS]
         found = [(path, self._ask(path, f"mentions {name}", partial(self._mentions, name))) for path in paths]
         return [Start(path, holder, line) for path, holding in found for holder, line in holding]
+
+    def _holding(self, word: str, paths: Iterable[str]) -> list[str]:
+        files, needle = self._program.files, word.encode()
+        return [path for path in paths if files.is_readable(path) and needle in files.content(path)]
 
     def _mentions(self, name: str, path: str) -> list[tuple[str, int]]:
         source = self._program.source(path)
@@ -124,3 +130,8 @@ class Survey:
             if any(fnmatchcase(name, target.module) for name in names):
                 for name, line in matching(self._program.source(path).entries, target.name):
                     yield Start(path, name, line, " ".join(target.transforms))
+
+
+def _last_name(path: str) -> str:
+    """Return the last part of a file's module name."""
+    return os.path.basename(os.path.splitext(path)[0].removesuffix(f"{os.sep}__init__"))

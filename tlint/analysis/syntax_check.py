@@ -10,19 +10,19 @@ from tlint.sources.errors import SourceError
 from tlint.sources.limits import MAX_CHAIN, MAX_NESTING, check_nesting
 from tlint.syntax.outline import full_outline
 
-#: A file's error as its line and its cause, or an empty list.
-Verdict = list[int | str]
+#: Its line and its cause.
+SyntaxProblem = tuple[int, str]
 _DEEP = ("(" * 5, "[" * 5, " " * MAX_NESTING, "\t" * 10)
 
 
-def syntax_error(source: Source) -> Verdict:
+def syntax_error(source: Source) -> SyntaxProblem | None:
     error = source.error
     try:
         if not error:
             _parse(source)
     except SourceError as refusal:
         error = refusal
-    return [error.line, str(error)] if error else []
+    return (error.line, str(error)) if error else None
 
 
 def _parse(source: Source) -> None:

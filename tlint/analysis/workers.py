@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +19,20 @@ T = TypeVar("T")
 _MOST_WORKERS = 7
 #: In a worker: what it inherited from the process that forked it.
 _inherited: list[Any] = []
+
+
+def _set_up_worker(shared: object) -> None:
+    _inherited.append(shared)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    from multiprocessing import parent_process
+
+    if parent := parent_process():
+        parent.join()
+    os._exit(1)
 
 
 def _run_in_worker(work: Callable[[Any, Any], T], argument: object) -> T:
@@ -36,7 +52,7 @@ class Workers(Generic[Shared]):
 
             with suppress(OSError, NotImplementedError):  # A sandbox may allow no processes.
                 self._pool = ProcessPoolExecutor(
-                    min(spare, _MOST_WORKERS), get_context("fork"), _inherited.append, (shared,)
+                    min(spare, _MOST_WORKERS), get_context("fork"), _set_up_worker, (shared,)
                 )
 
     def submit(self, work: Callable[[Shared, Any], T], argument: object) -> Callable[[], T]:
@@ -55,5 +71,6 @@ class Workers(Generic[Shared]):
         return result
 
     def close(self) -> None:
-        if self._pool:
-            self._pool.shutdown(cancel_futures=True)
+        pool, self._pool = self._pool, None
+        if pool:
+            pool.shutdown(cancel_futures=True)

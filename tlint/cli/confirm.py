@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
 import click
 
 from tlint.analysis.request import Outcome
+from tlint.analysis.run import flow_oracle
 from tlint.cli.fixes import apply_once
 from tlint.cli.options import Options, check_options
 from tlint.cli.output import publish
@@ -68,11 +69,14 @@ def _project_files(session: Session) -> list[tuple[str, ...]]:
 
 
 def _with_statuses(outcome: Outcome, testimony: statuses.Testimony, session: Session) -> Outcome:
+    oracles: dict[tuple[str, ...], Callable[[str, int], bool | None]] = {}
+
     @cache
     def flows(path: str, line: int) -> bool | None:
-        from tlint.analysis.run import flows_to_result
-
-        return flows_to_result(session.request_for(path), path, line)
+        request = session.request_for(path)
+        if request.roots not in oracles:
+            oracles[request.roots] = flow_oracle(request)
+        return oracles[request.roots](path, line)
 
     def is_wanted(finding: Finding) -> bool:
         """As for `check`, a fault is reported when the way to it touches a PATH."""

@@ -187,7 +187,8 @@ def _yield(vm: Machine, expr: ir.Yield) -> Value:
 def _function(vm: Machine, expr: ir.Function) -> Value:
     defaults = {each.name: evaluate(vm, each.default) for each in expr.parameters if each.default}
     function = Function(expr, vm.frame, defaults, vm.new_store())
-    if (expr.name == "lambda" or not vm.frame.namespace) and not vm.stack and vm.is_own(expr.at):
+    has_no_start = expr.name == "lambda" or not vm.frame.namespace or not expr.at.snippet.is_definition
+    if has_no_start and not vm.stack and vm.is_own(expr.at):
         vm.closures[expr] = function
     return function
 

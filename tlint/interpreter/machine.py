@@ -125,7 +125,7 @@ class Machine:
         self.eager_lines = 0
         self.summaries = calls.Summaries()
         self.active: Counter[Hashable] = Counter()
-        #: The user's lambdas and nested functions that were made outside any transform.
+        #: The user's lambdas, and functions inside others or under an `if`, that were made outside any transform.
         self.closures: dict[ir.Function, Function] = {}
         #: The transformed functions that nothing has called yet.
         self.uncalled: dict[Builtin, Place] = {}

@@ -23,6 +23,10 @@ class Snippet:
         self.lines = lines
         self._indented = bool(lines) and lines[0].lstrip("\f").startswith((" ", "\t")) and first_line > 1
 
+    @property
+    def is_definition(self) -> bool:
+        return self.lines[0].lstrip().startswith(("def ", "async ", "class ", "@"))
+
     @cached_property
     def _module(self) -> libcst.Module:
         import libcst  # Slow to import, and a cached run parses nothing.
