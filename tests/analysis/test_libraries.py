@@ -138,3 +138,22 @@ def test_a_registry_is_filled_by_the_modules_of_its_package(kind, write, tmp_pat
     outcome = analyze_folder(tmp_path)
     assert reported(outcome) == ON_THE_CALL
     assert outcome.unchecked == ()
+
+
+@pytest.mark.parametrize(
+    ("installed", "findings"),
+    [(["torch"], [("main.py", 6, "escape")]), (["torch", "fast"], []), ([], [])],
+    ids=["absent", "installed", "another environment"],
+)
+def test_the_fallback_for_an_optional_package_runs_where_that_is_absent(installed, findings, write, tmp_path):
+    main = """
+        import torch
+        try:
+            from fast import scale
+        except ImportError:
+            def scale(x):
+                return x * x.item()
+        torch.vmap(scale)(torch.ones(2))
+    """
+    write({"main.py": main, **{f"site/{name}/__init__.py": "scale = abs" for name in installed}})
+    assert reported(analyze_folder(tmp_path)) == findings

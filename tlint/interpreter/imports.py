@@ -83,6 +83,18 @@ def is_missing(name: str) -> bool:
     return root not in UNREAD_PACKAGES and root not in sys.stdlib_module_names
 
 
+def _fails(vm: Machine, statement: ir.Import) -> bool:
+    """Say whether code probes for an optional package that is absent."""
+    if statement.level or not statement.at.node:
+        return False
+    if vm.is_own(statement.at):  # Without torch, the environment is not the one where the user's code runs.
+        is_probe = not vm.handled.isdisjoint(("ImportError", "ModuleNotFoundError"))
+        if not (is_probe and vm.finder.inside(vm.finder.program.site_paths, "torch")):
+            return False
+    root = statement.module.partition(".")[0]
+    return is_missing(root) and not vm.finder.top_level(root)
+
+
 def run_import(vm: Machine, statement: ir.Import) -> None:
     frame = vm.frame
 
@@ -99,16 +111,12 @@ def run_import(vm: Machine, statement: ir.Import) -> None:
             return _submodule(vm, module, statement.member) or Unknown(f"`{statement.member}`")
         return vm.attribute(module, statement.member)
 
-    is_library = not vm.is_own(statement.at)
-    if vm.eager_lines > 0 and not is_library:
+    if _fails(vm, statement):
+        raise Raised("ModuleNotFoundError")
+    if vm.eager_lines > 0 and vm.is_own(statement.at):
         package = find_module()
         if isinstance(package, Module) and statement.member and package.path in vm.finder.program.own:
             _submodule(vm, package, statement.member)
-    elif is_library and not statement.level and statement.at.node:
-        # Libraries probe for optional packages. The user's own may just be absent from this environment.
-        root = statement.module.partition(".")[0]
-        if is_missing(root) and not vm.finder.top_level(root):
-            raise Raised("ModuleNotFoundError")
     if statement.member == "*":
         frame.module.star_imports.append(find_module())
     else:

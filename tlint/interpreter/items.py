@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from tlint.python_model import dicts, sequences
@@ -26,6 +27,7 @@ from tlint.values.kinds import (
     options,
     unwrapped,
 )
+from tlint.values.signals import Raised
 from tlint.values.tensors import Tensor
 
 from .imports import loaded_module
@@ -102,7 +104,7 @@ def iterate(vm: Machine, source: Value) -> Items:
     if method := overload(vm, source, "__iter__"):
         iterator = vm.invoke(method)
         if advance := overload(vm, iterator, "__next__"):
-            return Items((), vm.invoke(advance))
+            return _advanced(vm, advance)
         is_object = any(isinstance(each, Instance) for each in options(iterator))
         return Items((), Unknown("an item")) if is_object else iterate(vm, iterator)
     if isinstance(source, Instance) and source.payload:
@@ -119,3 +121,12 @@ def iterate(vm: Machine, source: Value) -> Items:
         short = len(source.value) <= _LONGEST_TEXT
         return Items(tuple(map(Const, source.value))) if short else Items((), Plain("str"))
     return Items((), _part_of(source))
+
+
+def _advanced(vm: Machine, advance: Value) -> Items:
+    """Call `__next__` twice, which shows what one call leaves to the next."""
+    items: list[Value] = []
+    with suppress(Raised):
+        for _ in range(2):
+            items.append(vm.invoke(advance))
+    return Items((), vm.join(items) if items else None)
