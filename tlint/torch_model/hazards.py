@@ -25,6 +25,9 @@ _SIZES = frozenset({"size", "shape", "k", "length", "start", "chunks", "shifts",
 _SIZES |= {"num_classes", "split_size_or_sections"}
 #: Parameters that torch reads as Python numbers.
 _COEFFICIENTS = frozenset({"alpha", "beta", "negative_slope", "min_val", "max_val", "lambd"})
+_OWN_COEFFICIENTS = dict.fromkeys(("norm", "dist", "cdist"), "p") | dict.fromkeys(
+    ("F.pad", "addcmul", "addcdiv"), "value"
+)
 _RATES = {"F.scaled_dot_product_attention": "dropout_p", "F.multi_head_attention_forward": "dropout_p"}
 
 
@@ -73,9 +76,7 @@ def _read_numbers(vm: Machine, row: Operator, call: Call, inputs: Inputs, op: st
         if name in _SIZES:
             is_spread = row.parameters[-1:] == (name,) and name in ("size", "shape")
             read_sizes(vm, call.positional[len(row.parameters) - 1 :] if is_spread else [value], op)
-        elif isinstance(value, Tensor) and (
-            name in _COEFFICIENTS or (name == "p" and row.name.endswith(("norm", "dist")))
-        ):
+        elif isinstance(value, Tensor) and (name in _COEFFICIENTS or _OWN_COEFFICIENTS.get(row.name) == name):
             inputs = _read_coefficient(vm, value, inputs, op)
     return inputs
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tlint.python_model.records import modelled_instance
-from tlint.python_model.registry import MODELS, Model
+from tlint.python_model.registry import MODELS, Model, model
 from tlint.torch_facts.rows import StockLayer
 from tlint.torch_facts.tables import LAYERS, lines_by_name, operator, stock_layer
-from tlint.values.kinds import NONE, TRUE, Call, Const, Instance, Unknown, Value, as_flag, as_int, is_none
+from tlint.values.kinds import NONE, TRUE, Call, Const, External, Instance, Unknown, Value, as_flag, as_int, is_none
 from tlint.values.tensors import Shape, Tensor
 from tlint.values.trees import tensors_in
 from tlint.vocabulary.events import ModuleBuild, RunningStats
@@ -198,9 +198,15 @@ def _attends_without_weights(row: StockLayer, call: Call) -> bool:
     return row.name.startswith("Transformer")
 
 
+@model("torch.nn.Embedding", "from_pretrained")
+def _pretrained_embedding(vm: Machine, call: Call) -> Value:
+    trains = as_flag(call.get(1, "freeze"), True) is False
+    weight = vm.invoke(External("torch.nn.Parameter"), call.at(0, "embeddings"), Const(trains))
+    return modelled_instance(vm, "torch.nn.Embedding", training=TRUE, weight=weight, max_norm=call.at(3, "max_norm"))
+
+
 def _reset_parameters(vm: Machine, call: Call) -> Value:
-    if vm.stack:
-        writes.replace_parameters(vm, self_of(vm, call), NONE, ".reset_parameters()")
+    writes.replace_parameters(vm, self_of(vm, call), NONE, ".reset_parameters()")
     return NONE
 
 

@@ -216,7 +216,7 @@ def _load_state_dict(vm: Machine, call: Call) -> Value:
     for _, module in module_tree.walk(self_of(vm, call)):
         lazy.warm(vm, module)
         module_tree.forget_values(module)
-    if vm.stack and as_flag(call.get(3, "assign")) is False:
+    if as_flag(call.get(3, "assign")) is False:
         writes.replace_parameters(vm, self_of(vm, call), call.at(1, "state_dict"), ".load_state_dict()")
     return Unknown("the keys that did not match")
 

@@ -83,7 +83,8 @@ def backward_ran(
     for leaf in reached:
         leaf.hidden_by.clear()
         leaf.has_gradient = leaf.has_gradient or inputs is None
-    for node in list(upstream(outputs, _DIFFERENTIABLE, past_leaves=inputs is not None)):
+    graph = list(upstream(outputs, _DIFFERENTIABLE, past_leaves=inputs is not None))
+    for node in graph:
         sighting = node.sighting
         if not sighting or AUTOGRAD not in sighting.concerns or sighting.cancels:
             continue
@@ -98,6 +99,8 @@ def backward_ran(
             behind = (each for each in upstream(node.parents, _LIVE) if not each.consumed or each.leaf)
             if not set(inputs).isdisjoint(behind):
                 judge_cut(vm, sighting, link)
+    if inputs is None:
+        _look_behind_new_leaves(graph, reached, link)
     for leaf in reached if inputs is None or frees else ():
         leaf.differentiated_at = now()
     for node in live if frees else ():
@@ -111,6 +114,17 @@ def _judge_hidden_leaves(vm: Machine, cut: Node, sighting: Sighting, reached: se
     elif hidden.isdisjoint(reached):
         for leaf in hidden:
             leaf.hidden_by.append((sighting, backward))
+
+
+def _look_behind_new_leaves(graph: Sequence[Node], reached: set[Leaf], backward: Link) -> None:
+    """A leaf that is made from a cut value, as `torch.tensor(loss.item(), requires_grad=True)` is, hides the cut."""
+    for node in upstream(
+        (parent for each in graph if each.leaf for parent in each.parents), _DIFFERENTIABLE, past_leaves=False
+    ):
+        sighting = node.sighting
+        if sighting and node.passage is Passage.CUT and AUTOGRAD in sighting.concerns and not sighting.cancels:
+            for leaf in _leaves_behind(node) - reached:
+                leaf.hidden_by.append((sighting, backward))
 
 
 def _leaves_behind(cut: Node) -> set[Leaf]:

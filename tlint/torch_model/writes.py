@@ -11,12 +11,12 @@ from tlint.torch_facts.rows import Operator
 from tlint.torch_facts.tables import operator
 from tlint.values.flow import Node, Overwrite, Passage, Sighting, flat, now
 from tlint.values.kinds import Call, Instance, Value, as_flag
-from tlint.values.tensors import AUTOGRAD, GRADIENT_MODES, Tensor, Written, without_gradients
-from tlint.vocabulary.events import DataWrite, Write
+from tlint.values.tensors import AUTOGRAD, GRADIENT_MODES, RECORDING_MODES, Tensor, Written, without_gradients
+from tlint.vocabulary.events import Construct, DataWrite, Write
 from tlint.vocabulary.transforms import Mode
 
 from . import hazards, module_tree, operators
-from .operands import Inputs, concerned, gather, operand, save, to_be_saved
+from .operands import Inputs, concerned, cut, gather, operand, save, to_be_saved
 from .presumed import as_tensor
 
 if TYPE_CHECKING:
@@ -140,17 +140,20 @@ def write_data(
         written = Node(tuple(inputs.nodes), Passage.CUT, sighting=sighting)
         node = Node((written, loses_only_history)) if loses_only_history else written
         _record(vm, target, replace(inputs, carried=without_gradients(inputs.carried)), node)
-    elif (
-        AUTOGRAD in concerned(vm, inputs.carried)
-        and not vm.initialising
-        and not all(each.role for each in inputs.tensors)
-    ):
+    elif _are_generated(vm, inputs):
         # Weights that another network generates. It is a fault only if that network then never gets a gradient.
         sighting.event, sighting.is_meant = replace(event, mid_forward=True), True
         installed = Node(tuple(inputs.nodes), Passage.STOP, sighting=sighting)
         vm.heap.write(target.state, "written", Written(frozenset(), installed, True))
     else:
         _note_update(target)
+
+
+def _are_generated(vm: Machine, values: Inputs) -> bool:
+    """Say whether new values for a parameter have a gradient, and are more than a copy of other parameters."""
+    carried = concerned(vm, values.carried)
+    is_copy = bool(values.tensors) and all(each.role for each in values.tensors) and not vm.stack
+    return carried != without_gradients(carried) and not vm.initialising and not is_copy
 
 
 def _is_mid_forward(vm: Machine, target: Tensor, sighting: Sighting) -> bool:
@@ -205,9 +208,18 @@ def renormalise(vm: Machine, weight: Value | None, indices: Value | None, max_no
 
 
 def replace_parameters(vm: Machine, module: Instance, source: Value, op: str) -> None:
+    """Copy values into a module's parameters, as torch does it: in place, and with no gradient."""
+    parameters, values = [each for *_, each in module_tree.tensors(module, "parameter")], gather(vm, source)
     with vm.setting(grad_enabled=False):
-        for *_, parameter in module_tree.tensors(module, "parameter"):
+        for parameter in parameters if vm.stack else ():
             write(vm, parameter, [source], "method", op, "copy")
+    is_local = module.attributes.stack == vm.stack and all(layer.mode not in RECORDING_MODES for layer in vm.stack)
+    if is_local and _are_generated(vm, values):
+        event = Construct(stack=vm.stack, op=op, family="parameter", given="tensor", source=operand(vm, source))
+        sighting = vm.emit(event, values.carried)
+        sighting.is_meant = True
+        for parameter in parameters:
+            vm.heap.write(parameter.state, "written", Written(frozenset(), cut(vm, values, sighting), True))
 
 
 def _initialise(vm: Machine, call: Call) -> Value:
