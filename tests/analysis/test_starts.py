@@ -45,16 +45,17 @@ READS = "def read(x):\n    return x * x.sum().item()\n"
         "def make():\n    return torch.func.grad(read)",
         "batched = torch.vmap(read)",
         "if torch.__version__:\n    def run(x):\n        return torch.vmap(read)(x)",
-        "class A:\n    @property\n    def x(self): ...\n    @x.setter\n    def x(self, x):\n        torch.vmap(read)(x)",
+        "class A:\n    @property\n    def x(self): ...\n    @x.setter\n    def x(self, x): torch.vmap(read)(x)",
         "def make():\n    def step(x):\n        return torch.vmap(read)(x)\n    return step",
         "import elsewhere\nelsewhere.submit(lambda: torch.vmap(read)(torch.ones(2)))",
         "@torch.vmap\ndef run(x):\n    return read(x)",
         "class Net(torch.nn.Module):\n    def __init__(self):\n        self.f = torch.vmap(read)",
-        "class Net:\n    def __init__(self):\n        self.f = read\n    def run(self, x):\n        return torch.vmap(self.f)(x)",
+        "class Net:\n    def __init__(self): self.f = read\n    def run(self, x): torch.vmap(self.f)(x)",
         "class Net:\n    @staticmethod\n    def run(x):\n        return torch.vmap(read)(x)",
         "class Net:\n    f = staticmethod(torch.vmap(read))",
         "class Net:\n    @torch.compile(fullgraph=True)\n    def run(self, x):\n        return torch.vmap(read)(x)",
-        "class Net(torch.nn.Module):\n    def forward(self, x):\n        return read(x)\ndef run(net: Net, x):\n    torch.vmap(net)(x)",
+        "class Net(torch.nn.Module):\n    def forward(self, x): return read(x)\n"
+        "def run(net: Net, x): torch.vmap(net)(x)",
     ],
 )
 def test_a_transform_that_nothing_calls_is_checked(project, holder):
@@ -226,3 +227,12 @@ def test_a_smaller_stack_serves_where_a_large_one_is_refused(project, monkeypatc
 
     monkeypatch.setattr(threading, "stack_size", refuse_large)
     assert found(project(main=READS + "torch.vmap(read)(torch.ones(2))")) == [("main.py", 3, "escape")]
+
+
+@pytest.mark.parametrize(("transform", "lines"), [("grad", [2, 3]), ("vmap", [2])])
+def test_every_silent_fault_in_a_library_counts_but_only_the_first_error(project, tmp_path_factory, transform, lines):
+    site = tmp_path_factory.mktemp("site")
+    (site / "library.py").write_text("def scale(x):\n    y = x * x.item()\n    return y * x.item()\n")
+    request = project(main=f"from library import scale\ntorch.func.{transform}(scale)(torch.ones(1)[0])")
+    findings = analyze(replace(request, site_paths=(str(site),))).findings
+    assert [(each.span.line, each.trace[-1].line) for each in findings] == [(3, line) for line in lines]

@@ -58,18 +58,18 @@ def _within(files: Collection[str], steps: Iterable[Step]) -> tuple[Step, ...]:
 
 
 def _distinct(findings: Sequence[Finding], files: Collection[str]) -> list[Finding]:
-    """Keep one finding for each place and rule: of the worst effect, the one that torch would meet first."""
+    """Keep one finding for each fault: of the worst effect, the one that torch would meet first."""
     ordered = sorted(findings, key=lambda each: -each.effect.severity)
-    worst: dict[tuple[Span, str], Finding] = {}
+    worst: dict[tuple[Span, str, str, int], Finding] = {}
     for finding in ordered:
         if _touches(finding, files):
-            worst.setdefault((finding.span, finding.code), finding)
+            worst.setdefault(finding.identity, finding)
     for finding in ordered:
-        kept = worst.get((finding.span, finding.code))
+        kept = worst.get(finding.identity)
         if (
             kept
             and kept.fix != finding.fix
             and (finding.fix is None or finding.effect.severity >= kept.effect.severity)
         ):
-            worst[finding.span, finding.code] = replace(kept, fix=None)  # It may break the other entry point.
+            worst[finding.identity] = replace(kept, fix=None)  # It may break the other entry point.
     return [worst[key] for key in sorted(worst)]

@@ -20,14 +20,14 @@ _LONGEST_TRACE = 40
 
 def findings_of(vm: Machine, judgements: Sequence[Judgement]) -> list[Finding]:
     """Return the worst finding for each place, rule and set of files on the way, since only some may be reported on."""
-    worst: dict[tuple[str, Place, frozenset[str]], Judgement] = {}
+    worst: dict[tuple[str, Place, Place, frozenset[str]], Judgement] = {}
     for judgement in judgements:
         places = _own_places(vm, judgement)
         if places and not judgement.sighting.is_doubted:
-            key = judgement.rule.code, places[0], frozenset(place.path for place in places)
+            key = judgement.rule.code, places[0], judgement.sighting.at, frozenset(place.path for place in places)
             if key not in worst or judgement.verdict.effect.severity > worst[key].verdict.effect.severity:
                 worst[key] = judgement
-    return [_finding(vm, judgement, own) for (_, own, _), judgement in worst.items()]
+    return [_finding(vm, judgement, own) for (_, own, _, _), judgement in worst.items()]
 
 
 def doubts_of(vm: Machine, judgements: Sequence[Judgement]) -> dict[Place, str]:
@@ -83,6 +83,7 @@ def _trace(vm: Machine, judgement: Judgement, own: Place) -> tuple[Step, ...]:
     else:
         links = links[first:]
     notes = [(link.at, link.note) for link in links]
+    transforms = {link.note for link in links if link.layer}
     if len(notes) > _LONGEST_TRACE:
         notes = notes[: _LONGEST_TRACE // 2] + notes[-_LONGEST_TRACE // 2 :]
     if judgement.origin and vm.is_own(judgement.origin[0]):
@@ -90,6 +91,6 @@ def _trace(vm: Machine, judgement: Judgement, own: Place) -> tuple[Step, ...]:
     steps: list[Step] = []
     for at, note in notes:
         step = Step(at.path, at.span.line, note)
-        if not steps or (steps[-1].path, steps[-1].line) != (step.path, step.line):
+        if note in transforms or not steps or (steps[-1].path, steps[-1].line) != (step.path, step.line):
             steps.append(step)
     return (*steps, Step(sighting.at.path, sighting.at.span.line, f"`{judgement.event.op}` runs here"))

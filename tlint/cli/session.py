@@ -160,7 +160,7 @@ def _absolute(path: str) -> str:
 def _merged(outcomes: list[Outcome]) -> Outcome:
     findings: dict[object, Finding] = {}
     for finding in sorted((f for outcome in outcomes for f in outcome.findings), key=lambda f: -f.effect.severity):
-        findings.setdefault((finding.span, finding.code), finding)
+        findings.setdefault(finding.identity, finding)
 
     def union(lists: Iterable[tuple[Step, ...]]) -> tuple[Step, ...]:
         return tuple(sorted(set().union(*lists)))

@@ -14,7 +14,7 @@ from tlint.sources.errors import SourceError
 from tlint.syntax import ir
 from tlint.torch_model.opaque import call_unknown
 from tlint.torch_model.presumed import heed_annotation
-from tlint.values.flow import Link, Node
+from tlint.values.flow import Link, Node, Ways
 from tlint.values.kinds import (
     NONE,
     REST,
@@ -165,6 +165,12 @@ def _enter(vm: Machine, frame: Frame) -> Value:
         return Unknown(f"the result of `{code.name}`")
     finally:
         vm.frame, vm.at, vm.statement, vm.trace, vm.ways = caller, at, statement, trace, ways
+
+
+def _is_misjudged(vm: Machine, code: ir.Function, ways: Ways) -> bool:
+    """A library call that is sure to happen, and to raise with nothing to catch it, is more likely our mistake."""
+    is_expected = vm.handled or vm.catching or code.name.startswith("__getattr") or code.name == "__next__"
+    return vm.is_script and not (ways or is_expected or vm.is_own(code.at))
 
 
 def _bind(vm: Machine, function: Function, arguments: Call, frame: Frame) -> None:

@@ -107,8 +107,8 @@ def external(name: str) -> Value:
 
 
 def builtin(name: str) -> Value | None:
-    if name == "Ellipsis":
-        return Const(...)
+    if name in ("Ellipsis", "__debug__"):
+        return Const(... if name == "Ellipsis" else True)
     return external(f"builtins.{name}") if hasattr(builtins, name) else None
 
 

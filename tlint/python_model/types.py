@@ -127,6 +127,8 @@ def _is_modelled_instance(vm: Machine, value: Value, name: str) -> Fact:
         return (value.role == "parameter" if value.certain else None) if name == "Parameter" else is_cold
     if isinstance(value, Class | External):
         is_class = isinstance(value, Class) or value.name.rpartition(".")[2][:1].isupper()
+        if name in ("EnumMeta", "EnumType"):
+            return isinstance(value, Class) and "enum.Enum" in value.ancestry
         if name == "type":
             return is_class or isinstance(getattr(builtins, value.name.removeprefix("builtins."), None), type)
         is_unsure = is_setting(value) if name in _CLASS_NAMES else name in ("dtype", "FunctionType") and not is_class

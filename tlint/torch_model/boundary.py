@@ -80,10 +80,10 @@ def enter(
     layers = frozenset(each for each in received if each.mode is not Mode.VMAP or len(received) == 1)
     if isinstance(leaf, Instance) and is_carried and not is_module(leaf):
         leaf = Unknown(f"a `{leaf.cls.name}`")  # It may be a registered container.
-        return replace(leaf, node=Node(), carried=layers)
+        return replace(leaf, node=Node(op="input"), carried=layers)
     if isinstance(leaf, Unknown) and is_carried:
         is_traced = transform.layers[0].mode not in (Mode.VMAP, *GRADIENT_MODES)
-        node = Node(tuple(filter(None, [leaf.node])))
+        node = Node(tuple(filter(None, [leaf.node])), op="input")
         if is_traced:  # A compiler takes numbers and flags too.
             return replace(leaf, node=node, carried=leaf.carried | layers)
         certain = not vm.stack or (leaf.from_caller and not leaf.node)
@@ -101,7 +101,7 @@ def enter(
         result.numbers = None  # The function must hold for any value.
         result.own_layers, result.own_node, result.shape = (
             leaf.own_layers | layers,
-            Node(tuple(stale)),
+            Node(tuple(stale), op="input"),
             shape(leaf.shape),
         )
     return result

@@ -44,7 +44,9 @@ def _level(vm: Machine) -> frozenset[Layer]:
 @model("torch.autograd.forward_ad", "make_dual")
 def _make_dual(vm: Machine, call: Call) -> Value:
     primal = receiver(vm, call)
-    return replace(primal, own_layers=primal.own_layers | _level(vm), own_node=Node(tuple(gather(vm, primal).nodes)))
+    return replace(
+        primal, own_layers=primal.own_layers | _level(vm), own_node=Node(tuple(gather(vm, primal).nodes), op="input")
+    )
 
 
 @model("torch.autograd.forward_ad", "unpack_dual")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 from tlint.python_model.registry import model
-from tlint.values.flow import flat
+from tlint.values.flow import Passage, flat, upstream
 from tlint.values.kinds import NO_LAYERS, NONE, Call, Const, Plain, Slice, Value, options
 from tlint.values.tensors import RECORDING_MODES, Tensor
 from tlint.values.trees import tensors_in
@@ -58,7 +58,10 @@ def escape(vm: Machine, tensor: Tensor, route: Route, op: str) -> Plain:
 
 def is_state(vm: Machine, tensor: Tensor) -> bool:
     """Say whether a tensor has one value throughout the transform, so that only one way of a branch on it is real."""
-    return tensor.carried.isdisjoint(vm.stack)
+    if not tensor.carried.isdisjoint(vm.stack):
+        return False
+    # A comparison has no gradient, but still varies with the differentiated input.
+    return not any(node.op == "input" for node in upstream(filter(None, [tensor.node]), tuple(Passage)))
 
 
 @model("torch.Tensor", "item numpy data_ptr __array__ untyped_storage storage")
@@ -152,6 +155,6 @@ def compare_values(vm: Machine, builtin: str, values: Sequence[Value]) -> None:
 
 @model("torch", "_assert")
 def _assert(vm: Machine, call: Call) -> Value:
-    if isinstance(condition := call.at(0, "condition"), Tensor) and not _is_traced(vm):  # A tracer records the check.
+    if isinstance(condition := call.at(0, "condition"), Tensor):
         branch_on(vm, condition, call.name, "assert", only_checks=True)
     return NONE

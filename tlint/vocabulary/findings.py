@@ -88,3 +88,10 @@ class Finding:
     status: str | None = None
     #: Further facts for the report, as JSON keys and their text: `device`, `shape`, `test`, ...
     details: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def identity(self) -> tuple[Span, str, str, int]:
+        """What two reports of one fault share. In a library each silent fault counts, but only the first that raises."""
+        last = self.trace[-1] if self.trace and self.effect is Effect.WRONG else None
+        is_elsewhere = last is not None and last.path != self.span.path
+        return (self.span, self.code, *((last.path, last.line) if last and is_elsewhere else ("", 0)))
