@@ -89,7 +89,8 @@ def differentiating_twice(event: Event, value: Operand) -> Layer | None:
     innermost = next(carriers, None)
     if not (event.reaches_result and innermost and innermost.mode in BACKWARD):
         return None
-    return next((layer for layer in carriers if layer.mode in BACKWARD), None)
+    returned = event.stack if event.result_of is None else event.result_of
+    return next((layer for layer in carriers if layer.mode in BACKWARD and layer in returned), None)
 
 
 def outgrowing(event: Event, target: Operand, *written: Operand) -> Layer | None:
