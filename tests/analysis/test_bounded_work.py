@@ -16,7 +16,7 @@ torch.vmap(lambda x, v: x, in_dims=(0, None))(torch.ones(2), value)
 """
 VALUES = {
     "a huge list": "value = [0] * 10**9",
-    "a huge range": "value = range(10**30)",
+    "a huge range": "value = range(10**30), torch.arange(10**30)",
     "a huge power": "value = 9**9**9 + (1 << 10**12)",
     "a huge literal": f"value = 0x{'f' * 6000}",
     "a huge repeated text": "value = 'ab' * 10**12 + 'a'.center(10**12) + '%9999999999d' % 1 + f'{1:9999999999}'",

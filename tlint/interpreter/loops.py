@@ -58,6 +58,11 @@ def run_for(vm: Machine, loop: ir.For) -> Value:
     return _finish(vm, result, loop.otherwise, departed, ways)
 
 
+def _is_far_fetched(vm: Machine) -> bool:
+    """Say whether a loop lies behind so much guesswork that one turn must do."""
+    return not vm.guesses.afford(len(vm.ways))
+
+
 def _are_alike(items: Items) -> bool:
     return len({type(each) for each in items.known}) == 1 and not any(isinstance(each, Seq) for each in items.known[:1])
 
@@ -71,6 +76,8 @@ def run_while(vm: Machine, loop: ir.While) -> Value:
         decision = decide(vm, loop.test, "while")
         return follow(vm, decision, lambda: _run_body(vm, loop.body, departed), lambda: NONE)
 
+    if _is_far_fetched(vm):
+        return _finish(vm, _run_open(vm, turn, has_run=True, is_comprehension=False), loop.otherwise, departed, ways)
     for turns in range(_MOST_TURNS):
         decision = decide(vm, loop.test, "while")
         if decision.fact is False:
@@ -114,7 +121,7 @@ def _run_open(vm: Machine, turn: Callable[[], Value], *, has_run: bool, is_compr
     """Run turns of unknown number. There is taken to be at least one, and the join with one more widens the state."""
     is_comprehension = is_comprehension and not vm.frame.namespace
     if not has_run and not is_comprehension:
-        if vm.open_loops >= _NESTED_SECOND_TURNS:
+        if vm.open_loops >= _NESTED_SECOND_TURNS or _is_far_fetched(vm):
             has_run = True
         elif isinstance(result := turn(), Exit):
             return result

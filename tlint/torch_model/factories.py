@@ -57,7 +57,7 @@ def _steps(vm: Machine, call: Call) -> Value:
         return result
     numbers = [number for each in bounds if (number := as_int(each)) is not None]
     is_known = call.member == "arange" and numbers and len(numbers) == len(bounds) and numbers[2:] != [0]
-    count = len(range(*numbers)) if is_known else None
+    count = len(range(*numbers)) if is_known and max(map(abs, numbers)) < 2**62 else None
     result = construct(vm, call, "arange", vm.seq("tuple", bounds), (count,), dtypes.promoted(bounds))
     result.own_certain = True
     return result
