@@ -233,6 +233,20 @@ def test_a_smaller_stack_serves_where_a_large_one_is_refused(project, monkeypatc
 def test_every_silent_fault_in_a_library_counts_but_only_the_first_error(project, tmp_path_factory, transform, lines):
     site = tmp_path_factory.mktemp("site")
     (site / "library.py").write_text("def scale(x):\n    y = x * x.item()\n    return y * x.item()\n")
-    request = project(main=f"from library import scale\ntorch.func.{transform}(scale)(torch.ones(1)[0])")
+    shape = "2" if transform == "vmap" else "()"
+    request = project(main=f"from library import scale\ntorch.func.{transform}(scale)(torch.ones({shape}))")
     findings = analyze(replace(request, site_paths=(str(site),))).findings
     assert [(each.span.line, each.trace[-1].line) for each in findings] == [(3, line) for line in lines]
+
+
+def test_a_wrapper_that_is_called_behind_an_option_gets_its_function(project):
+    main = """
+        import argparse
+        def each(function, x):
+            return torch.vmap(function)(x)
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--each", action="store_true")
+        if parser.parse_args().each:
+            each(lambda x: x * x.item(), torch.ones(2))
+        """
+    assert found(project(main=main)) == [("main.py", 8, "escape")]

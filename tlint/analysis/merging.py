@@ -8,16 +8,18 @@ from dataclasses import replace
 from tlint.vocabulary.findings import Finding, Span, Step
 
 from .request import Outcome
-from .results import Result
+from .results import Need, Result
 from .starts import Start
 
 
 def merge(results: Mapping[Start, Result], files: Collection[str]) -> Outcome:
     kept = _not_superseded(results)
-    ran = {(step.path, step.line) for result in kept for step in result.sites}
-    findings = [finding for result in kept for finding in result.findings]
-    unchecked = [step for result in kept for step in result.unchecked]
-    for result in kept:
+    # A function that ran a site without knowing what it transforms does not overrule assumed arguments.
+    informed = [result for start, result in kept.items() if not start.name or result.need != Need.TRANSFORMED]
+    ran = {(step.path, step.line) for result in informed for step in result.sites}
+    findings = [finding for result in kept.values() for finding in result.findings]
+    unchecked = [step for result in kept.values() for step in result.unchecked]
+    for result in kept.values():
         if any((step.path, step.line) not in ran for step in result.presumed_sites):
             unchecked += result.presumed_unchecked
         findings += [each for each in result.presumed_findings if (each.trace[0].path, each.trace[0].line) not in ran]
@@ -35,7 +37,7 @@ def merge(results: Mapping[Start, Result], files: Collection[str]) -> Outcome:
     )
 
 
-def _not_superseded(results: Mapping[Start, Result]) -> list[Result]:
+def _not_superseded(results: Mapping[Start, Result]) -> dict[Start, Result]:
     """Drop a function's own run where a caller has since run all its sites, and so knows better."""
     kept = []
     run_by_callers: dict[str, set[Step]] = {}
@@ -43,10 +45,10 @@ def _not_superseded(results: Mapping[Start, Result]) -> list[Result]:
         own_sites = {*result.sites, *result.presumed_sites}
         is_superseded = start.name and own_sites and own_sites <= run_by_callers.get(start.place, set())
         if start.assumed or not is_superseded:
-            kept.append(result)
+            kept.append((start, result))
         for place in () if start.assumed else result.entered:
             run_by_callers.setdefault(place, set()).update(result.sites)
-    return kept[::-1]
+    return dict(reversed(kept))
 
 
 def _touches(finding: Finding, files: Collection[str]) -> bool:

@@ -93,4 +93,9 @@ def _trace(vm: Machine, judgement: Judgement, own: Place) -> tuple[Step, ...]:
         step = Step(at.path, at.span.line, note)
         if note in transforms or not steps or (steps[-1].path, steps[-1].line) != (step.path, step.line):
             steps.append(step)
-    return (*steps, Step(sighting.at.path, sighting.at.span.line, f"`{judgement.event.op}` runs here"))
+    op = judgement.event.op
+    is_code = not op.startswith(("[", ":", "a "))  # A subscript or a store has no name of its own.
+    return (
+        *steps,
+        Step(sighting.at.path, sighting.at.span.line, f"`{op}` runs here" if is_code else "it happens here"),
+    )

@@ -155,6 +155,8 @@ def _enter(vm: Machine, frame: Frame) -> Value:
             finish()
         if frame.doubt:
             withdraw(vm, vm.log.sightings[frame.doubt[0] :], frame.doubt[1])
+        if not results and _is_misjudged(vm, code, ways):
+            return Unknown(f"the result of `{code.name}`, which seems to raise")
         if not results:
             raise failure
         return results[0] if len(results) == 1 else vm.join(results)
