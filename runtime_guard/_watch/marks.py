@@ -43,7 +43,6 @@ class Dye:
     differentiable: bool
     #: It stops under `no_grad` too, which forward mode does not.
     reverse_only: bool = False
-    active: bool = True
     #: A value of this colour has left torch.
     lost: bool = False
     #: Then this colours whatever is computed from a Python number that may have come from it.
