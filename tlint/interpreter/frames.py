@@ -79,6 +79,7 @@ class Namespace:
             for name in entry.binds:
                 self._binders.setdefault(name, []).append(entry)
         self._started: set[ir.Entry] = set()
+        self._running: ir.Entry | None = None
         self._searching: set[str] = set()
         self._sought: set[str] = set()
         self.runs_in_order = False
@@ -107,20 +108,35 @@ class Namespace:
         if entry in self._started:
             return
         self._started.add(entry)
-        vm = self._vm
-        # We go on after a statement that seems to raise, since we may have misjudged it.
-        with vm.isolated(self.frame), vm.guarded(self.source.path, entry.lines.start), suppress(Raised):
-            vm.run(entry.statements)
+        vm, outer, self._running = self._vm, self._running, entry
+        try:
+            # We go on after a statement that seems to raise, since we may have misjudged it.
+            with vm.isolated(self.frame), vm.guarded(self.source.path, entry.lines.start), suppress(Raised):
+                vm.run(entry.statements)
+        finally:
+            self._running = outer
 
     def _force(self, name: str) -> None:
         entries = self._binders.pop(name)
-        # Overloads and redefinitions leave only the last `def`, unless it builds on the others.
-        last = entries[-1]
-        for entry in [last] if last.kind == "def" and name not in last.acts_on else entries:
+        if self._running and self._vm.frame is self.frame:  # A statement sees only the bindings above it.
+            above = [entry for entry in entries if entry.lines.start <= self._running.lines.start]
+            if 0 < len(above) < len(entries):
+                entries, self._binders[name] = above, [entry for entry in entries if entry not in above]
+        for entry in self._history(name, entries) if len(entries) > 1 else entries:
             self.run(entry)
         value = self.frame.variables.get(name)
         if isinstance(value, Dict | Seq | Instance | Class | Builtin) and not self.frame.cls:
             self._run_changes_to(name, value)
+
+    def _history(self, name: str, binders: list[ir.Entry]) -> list[ir.Entry]:
+        """Return the statements that bind a name, and those between them that keep one of its earlier values."""
+        last, lines = binders[-1], range(binders[0].lines.stop, binders[-1].lines.start)
+        word = re.compile(rf"\b{re.escape(name)}\b")
+        between = (each for each in self.entries if each.kind == "other" and each.binds and each.lines.start in lines)
+        readers = [each for each in between if each not in binders and word.search(self.source.text_of(each))]
+        if last.kind == "def" and name not in last.acts_on and not readers:
+            return [last]  # Overloads and redefinitions leave only this one.
+        return sorted(binders + readers, key=self.entries.index) if readers else binders
 
     def _run_changes_to(self, name: str, value: Value) -> None:
         """Run `table[key] = value` and `model.eval()`, and the decorators that fill a registry."""

@@ -88,6 +88,11 @@ def _cached(vm: Machine, wrapping: Call) -> Value:
     return Builtin("cached", run, function)
 
 
+def _depth(vm: Machine, cls: Value) -> int:
+    found = vm.as_class(cls)
+    return len(found.mro) if found else 0
+
+
 @model("functools", "singledispatch")
 def _single_dispatch(vm: Machine, wrapping: Call) -> Value:
     variants: list[tuple[Value, Value]] = []
@@ -104,8 +109,9 @@ def _single_dispatch(vm: Machine, wrapping: Call) -> Value:
         return call.get(1) or first
 
     def run(vm: Machine, call: Call) -> Value:
-        fitting = [function for cls, function in variants if instance_test(vm, call.at(0), cls)]
-        return vm.call(fitting[-1] if fitting else wrapping.at(0), call)
+        fitting = [variant for variant in reversed(variants) if instance_test(vm, call.at(0), variant[0])]
+        nearest = max(fitting, key=lambda variant: _depth(vm, variant[0]), default=None)
+        return vm.call(nearest[1] if nearest else wrapping.at(0), call)
 
     if isinstance(function := wrapping.at(0), Function):
         function.attributes["register"] = Builtin("register", register)

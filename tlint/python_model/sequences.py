@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 #: Further items are summarised as one.
 LONGEST = 512
+#: Where a deque keeps its `maxlen`.
+_LIMIT = "maxlen"
 
 
 def concatenate(vm: Machine, first: Items, second: Items) -> Items:
@@ -81,6 +83,8 @@ def read(vm: Machine, source: Seq, index: Value) -> Value:
 
 
 def _replace(vm: Machine, target: Seq, items: Items, added: Value = NONE) -> None:
+    if _LIMIT in target.state and len(items.known) > (as_int(target.state[_LIMIT]) or 1):
+        items = _unordered(vm, items)  # Some have been pushed out.
     vm.write(target.state, ITEMS, items, added)
 
 
@@ -181,7 +185,12 @@ def _collect(vm: Machine, call: Call) -> Value:
 
 @model("collections", "deque")
 def _deque(vm: Machine, call: Call) -> Value:
-    return vm.seq("list", vm.iterate(call.at(0)) if call.positional else Items())
+    queue = vm.seq("list", ())
+    if not is_none(limit := call.at(1, "maxlen")):
+        queue.state[_LIMIT] = limit
+    if call.positional:
+        extend(vm, queue, call.at(0))
+    return queue
 
 
 @model("builtins.list", "union intersection difference")

@@ -134,6 +134,14 @@ def the_containers_of_collections():
     known(dict(groups), dict(copied), queue.popleft(), chain["a"], chain["b"], dict(collections.OrderedDict(a=1)))
 
 
+def a_bounded_deque_drops_old_items():
+    recent = collections.deque([1], maxlen=2)
+    recent.append(2)
+    known(len(recent))
+    recent.append(3)
+    allows(len(recent), recent[0])
+
+
 def containers_have_their_own_attributes_only():
     known(hasattr([], "__len__"), hasattr((), "append"), hasattr({}, "items"), hasattr([], "items"), hasattr(3, "shape"))
     known(hasattr("a", "__iter__"), hasattr({1}, "index"), hasattr(None, "keys"), hasattr([], "numel"), [].__class__ is list)

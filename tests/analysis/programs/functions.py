@@ -74,6 +74,16 @@ def single_dispatch_goes_by_the_first_argument():
     kind.register(list, lambda value: "list")
     known(kind(1), kind("a"), kind([]), kind(None))
 
+    class Base:
+        pass
+
+    class Child(Base):
+        pass
+
+    kind.register(Child, lambda value: "child")
+    kind.register(Base, lambda value: "base")
+    known(kind(Child()), kind(Base()))
+
 
 def the_operator_module():
     box = types.SimpleNamespace(inner=types.SimpleNamespace(size=1), name="a")

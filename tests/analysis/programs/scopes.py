@@ -36,6 +36,20 @@ def _helper():
     return "second"
 
 
+def _patched():
+    return "old"
+
+
+_original = _patched
+SIZE = 1
+DOUBLED = SIZE * 2
+SIZE = 5
+
+
+def _patched():
+    return _original() + " and new"
+
+
 class _Base:
     kind = "old"
 
@@ -50,6 +64,14 @@ def module_names_are_bound_by_any_statement():
 
 def a_redefinition_wins_and_may_build_on_the_first():
     known(_helper(), _Base.kind)
+
+
+def a_statement_keeps_the_value_that_a_name_had_then():
+    known(_patched(), SIZE, DOUBLED)
+
+
+def a_statement_does_not_see_a_later_binding():
+    known(DOUBLED, SIZE, _original(), _patched())
 
 
 def a_module_finds_its_own_names():
