@@ -42,6 +42,10 @@ PROGRAMS = {
     "a function that wraps itself": "def f(): pass\nf.__wrapped__ = f\nf = functools.wraps(f)(f)\nf.__name__",
     "a deep chain of calls": "".join(f"def f{n}():\n    f{n + 1}()\n" for n in range(300)) + "f0()",
     "calls that fan out": "".join(f"def f{n}():\n    f{n + 1}(), f{n + 1}()\n" for n in range(60)) + "f0()",
+    "undecided recursion that may hold a transform": "def compile(n):\n"
+    + "".join(f"    if missing:\n        compile(n * 20 + {k})\n" for k in range(6))
+    + "compile(1)",
+    "a module that is given no parameters": "torch.func.functional_call(torch.nn.ReLU(), (), torch.ones(2))",
     "many undecided branches": "x = 0\n" + "if missing:\n    x = [x]\n" * 200,
     "a long chain of `elif`s": "if missing == 0:\n    x = 0\n" + "elif missing:\n    x = 1\n" * 500,
     "a long condition": "x = " + " or ".join(["missing"] * 200),

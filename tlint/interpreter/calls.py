@@ -106,7 +106,7 @@ def call_function(
     vm: Machine, function: Function, arguments: Call, on_yield: Callable[[Value], None] | None = None
 ) -> Value:
     code = function.code
-    if not vm.guesses.afford(len(vm.ways)) and (vm.stack or not _may_transform(code)):
+    if not vm.guesses.afford(len(vm.ways)) and (vm.stack or vm.active[code] or not _may_transform(code)):
         return call_unknown(vm, Unknown(f"`{code.name}`, which lies behind too many undecided branches"), arguments)
     frame = Frame(vm.new_store(), function.closure, code=code, receiver=arguments.get(0))
     _bind(vm, function, arguments, frame)

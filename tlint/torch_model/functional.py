@@ -63,7 +63,7 @@ def _call_with(vm: Machine, module: Value, dicts: list[Value], call: Call) -> Va
         inputs = gather(vm, *dicts, *call.values)
         return Unknown("the result of `functional_call`", derive(vm, inputs, "call").own_node, carried=inputs.carried)
     before: list[Slot] = []
-    for role, fallback in (("parameter", dicts[0]), ("buffer", dicts[-1])):
+    for role, fallback in zip(("parameter", "buffer"), dicts[:1] + dicts[-1:], strict=False):
         for path, owner, name, own in list(module_tree.tensors(root, role)):
             if value := _replacement(vm, dicts, fallback, path, own, is_sure=role == "parameter" or len(dicts) > 1):
                 before += _swap(vm, owner, role, name, value)
