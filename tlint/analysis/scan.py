@@ -21,7 +21,9 @@ _STEMS = (
 )
 _NAMESPACES = ("torch", "func", "functorch", "autograd", "functional", "jit", "export")
 _NOT_TORCH = ("jax", "numpy", "scipy", "autograd", "sympy", "re", "regex", "typing")
-_METHODS = r"\.backward\(|(?<!\bre)(?<!regex)\.compile\(|getattr\((?:torch\.)?(?:func|jit|export|functorch)\b"
+_METHODS = r"\.backward\(|getattr\((?:torch\.)?(?:func|jit|export|functorch)\b"
+#: In a file that uses torch, it may be a module's method.
+_COMPILE_METHOD = r"|(?<!\bre)(?<!regex)\.compile\("
 _FROM_IMPORT = re.compile(r"from[ \t]+([\w.]+)[ \t]+import[ \t]*(\([^)]*\)|[^\n\\#]*(?:\\\n[^\n\\#]*)*)")
 _IMPORT = re.compile(r"import(?<![\w.] import)[ \t]+([\w., \t]*)")
 _ALIAS = re.compile(r"([\w.]+|\*)(?:\s+as\s+(\w+))?")
@@ -69,13 +71,15 @@ def transform_lines(text: str, wrappers: Iterable[str]) -> list[int]:
             names.append(alias or name)
     stems = {*_STEMS, *names, *(re.split(r"[*?]", name)[0] or "(" for name in wrappers)}
     names += [name.replace("*", r"\w*").replace("?", r"\w") for name in wrappers]
-    return lines_naming(text, stems, _transform_pattern(tuple(names), tuple(namespaces)))
+    return lines_naming(text, stems, _transform_pattern(tuple(names), tuple(namespaces), "torch" in text))
 
 
 @lru_cache(maxsize=64)
-def _transform_pattern(names: tuple[str, ...], namespaces: tuple[str, ...]) -> re.Pattern[str]:
+def _transform_pattern(names: tuple[str, ...], namespaces: tuple[str, ...], uses_torch: bool) -> re.Pattern[str]:
     bare, owners, common = "|".join(_DISTINCTIVE + names), "|".join(_NAMESPACES + namespaces), "|".join(_COMMON)
-    return re.compile(rf"\b(?<!jax\.)(?:{bare}|(?:{owners})\.(?:{common}))\b|{_METHODS}")
+    return re.compile(
+        rf"\b(?<!jax\.)(?:{bare}|(?:{owners})\.(?:{common}))\b|{_METHODS}{_COMPILE_METHOD if uses_torch else ''}"
+    )
 
 
 def transforms_from_torch(text: str) -> list[tuple[str, str]]:
