@@ -268,7 +268,7 @@ def from_fact(fact: bool | None, *about: Value) -> Value:
 
 
 def is_opaque(value: Value) -> bool:
-    """Say whether a value is unknown because we could not follow it, and not because it varies with the caller or the data."""
+    """Say whether a value is unknown because we could not follow it, not because it varies with caller or data."""
     if isinstance(value, Union):
         return any(map(is_opaque, value.options))
     if isinstance(value, Plain):
