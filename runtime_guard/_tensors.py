@@ -9,6 +9,14 @@ from torch import Tensor, nn
 from ._private.trees import flatten
 
 
+def given_tensors(value: object) -> list[tuple[str, Tensor]]:
+    """Return the named tensors of a public function's argument, and refuse one that can hold none."""
+    if not isinstance(value, Tensor) and not is_container(value):
+        hint = " An iterator would be used up: pass `list(...)` of it." if isinstance(value, Iterator) else ""
+        raise TypeError(f"expected a tensor, a module or a pytree of them, not {type(value).__name__}.{hint}")
+    return list(named_tensors(value))
+
+
 def named_tensors(value: object, name: str = "") -> Iterator[tuple[str, Tensor]]:
     """Yield a tensor, a module's parameters and buffers, or those in nested containers, each with its path."""
     if isinstance(value, Tensor):

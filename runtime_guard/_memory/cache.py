@@ -21,7 +21,7 @@ from .watch import Watch, view_of
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_IMMUTABLE = (type(None), int, str, bytes, range, enum.Enum, torch.dtype, torch.device)
+_IMMUTABLE = (type(None), int, float, complex, str, bytes, range, enum.Enum, torch.dtype, torch.device, torch.Size)
 #: What `nn.Module.__init__` sets, apart from `training`: its registries and hooks.
 _MODULE_MACHINERY = frozenset(vars(nn.Module())) - {"training"}
 
@@ -105,8 +105,9 @@ class _Cache:
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if is_transformed():
             return self._function(*args, **kwargs)
-        tensors: list[Tensor] = []
-        key = (_key_of((args, kwargs), tensors), ambient_settings())
+        arguments = _Arguments()
+        key = (arguments.key_of((args, kwargs)), ambient_settings())
+        tensors = arguments.tensors
         if not all(map(_can_be_cached, tensors)):
             return self._function(*args, **kwargs)
         result = self._results.get(key)
@@ -132,7 +133,8 @@ class _Cache:
             value = self._function(*args, **kwargs)
             leaves, structure = flatten(value)
             outputs = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
-            if all(map(_can_be_cached, outputs)):
+            # Nothing would show that the caller had changed a leaf of another kind, such as a NumPy array.
+            if all(map(_can_be_cached, outputs)) and all(isinstance(leaf, (Tensor, *_IMMUTABLE)) for leaf in leaves):
                 self._depend(key, result, outputs)
                 result.value = (leaves, structure)
             return value
@@ -161,42 +163,52 @@ def _can_be_cached(tensor: Tensor) -> bool:
     return not needs_graph and not is_traced_value(tensor) and bool(strided_parts(tensor))
 
 
-def _key_of(value: object, tensors: list[Tensor]) -> tuple[object, ...]:
-    """Return what identifies a value, and append the tensors in it to `tensors`."""
-    if isinstance(value, Tensor):
-        tensors.append(value)
-        return view_of(value), type(value), value.requires_grad
-    if isinstance(value, float | complex):
-        return type(value), repr(value)  # Tells -0.0 from 0.0, and matches a NaN.
-    if isinstance(value, _IMMUTABLE):
-        return type(value), value
-    if isinstance(value, nn.Module):
-        return type(value), *_module_key(value, tensors)
-    if isinstance(value, dict):
-        return type(value), *[(_key_of(name, tensors), _key_of(item, tensors)) for name, item in value.items()]
-    if isinstance(value, list | tuple | frozenset):
-        return type(value), *[_key_of(item, tensors) for item in value]
-    if isinstance(value, slice):
-        return slice, _key_of((value.start, value.stop, value.step), tensors)
-    leaves, structure = flatten(value)
-    if len(leaves) == 1 and leaves[0] is value:
-        raise TypeError(
-            f"`cache_until_modified` cannot tell when an argument of type {type(value).__name__} changes. "
-            "Pass tensors, modules, immutable values, or containers of these."
-        )
-    return repr(structure), _key_of(leaves, tensors)
+class _Arguments:
+    """Walks the arguments of one call, and gathers their tensors."""
 
+    def __init__(self) -> None:
+        self.tensors: list[Tensor] = []
+        #: The number of each module that was met, by identity.
+        self._modules: dict[int, int] = {}
 
-def _module_key(module: nn.Module, tensors: list[Tensor]) -> Iterator[Hashable]:
-    state = {name: value for name, value in vars(module).items() if name not in _MODULE_MACHINERY}
-    state.update(module.named_parameters(recurse=False))
-    state.update(module.named_buffers(recurse=False))
-    state.update(module.named_children())
-    for name, value in state.items():
-        try:
-            yield name, _key_of(value, tensors)
-        except TypeError:
-            yield name, _Identity(value)
+    def key_of(self, value: object) -> tuple[object, ...]:
+        """Return what identifies a value."""
+        if isinstance(value, Tensor):
+            self.tensors.append(value)
+            return view_of(value), type(value), value.requires_grad
+        if isinstance(value, float | complex):
+            return type(value), repr(value)  # Tells -0.0 from 0.0, and matches a NaN.
+        if isinstance(value, _IMMUTABLE):
+            return type(value), value
+        if isinstance(value, nn.Module):
+            if id(value) in self._modules:  # It is shared, or it holds its own parent.
+                return nn.Module, self._modules[id(value)]
+            self._modules[id(value)] = len(self._modules)
+            return type(value), *self._module_key(value)
+        if isinstance(value, dict):
+            return type(value), *[(self.key_of(name), self.key_of(item)) for name, item in value.items()]
+        if isinstance(value, list | tuple | set | frozenset):
+            return type(value), *[self.key_of(item) for item in value]
+        if isinstance(value, slice):
+            return slice, self.key_of((value.start, value.stop, value.step))
+        leaves, structure = flatten(value)
+        if len(leaves) == 1 and leaves[0] is value:
+            raise TypeError(
+                f"`cache_until_modified` cannot tell when an argument of type {type(value).__name__} changes. "
+                "Pass tensors, modules, immutable values, or containers of these."
+            )
+        return repr(structure), self.key_of(leaves)
+
+    def _module_key(self, module: nn.Module) -> Iterator[Hashable]:
+        state = {name: value for name, value in vars(module).items() if name not in _MODULE_MACHINERY}
+        state.update(module.named_parameters(recurse=False))
+        state.update(module.named_buffers(recurse=False))
+        state.update(module.named_children())
+        for name, value in state.items():
+            try:
+                yield name, self.key_of(value)
+            except TypeError:
+                yield name, _Identity(value)
 
 
 class _Identity:

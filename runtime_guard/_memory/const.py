@@ -13,7 +13,7 @@ from .._frames import Line, user_line
 from .._private.dynamo import eager
 from .._private.storage import no_torch_function, strided_parts, unwrap
 from .._regions import Region
-from .._tensors import is_container, named_tensors
+from .._tensors import given_tensors
 from .announcer import PendingWrite
 from .table import LOCK, TABLE
 from .watch import Watch, places_of
@@ -92,7 +92,7 @@ def make_writable(value: T) -> T:
     """
     flags: dict[_Flag, None] = {}
     partly_covered: list[_Flag] = []
-    for _, tensor in _tensors_in(value):
+    for _, tensor in given_tensors(value):
         for part in strided_parts(tensor):
             for flag, region in _flags_on(part):
                 if Region.of(part).covers(region):
@@ -108,8 +108,8 @@ def make_writable(value: T) -> T:
 
 @eager
 def is_const(value: object) -> bool:
-    """Tell whether a write to a whole tensor would be refused; of a module or a pytree, whether that holds for all."""
-    tensors = _tensors_in(value)
+    """Tell whether any part of a tensor is const; of a module or a pytree, whether that holds for every tensor."""
+    tensors = given_tensors(value)
     return bool(tensors) and all(any(map(_flags_on, strided_parts(tensor))) for _, tensor in tensors)
 
 
@@ -133,13 +133,6 @@ def add_const_methods() -> None:
             setattr(owner, function.__name__, function)
 
 
-def _tensors_in(value: object) -> list[tuple[str, Tensor]]:
-    if not isinstance(value, Tensor) and not is_container(value):
-        hint = " An iterator would be used up: pass `list(...)` of it." if isinstance(value, Iterator) else ""
-        raise TypeError(f"expected a tensor, a module or a pytree of them, not {type(value).__name__}.{hint}")
-    return list(named_tensors(value))
-
-
 def _flags_on(part: Tensor) -> list[tuple[_Flag, Region]]:
     return [(watch, region) for watch, region in TABLE.overlapping(part) if isinstance(watch, _Flag)]
 
@@ -161,7 +154,7 @@ def _flag(value: object, *, scoped: bool) -> list[_Flag]:
     flags: list[_Flag] = []
     with LOCK:
         try:
-            for name, tensor in _tensors_in(value):
+            for name, tensor in given_tensors(value):
                 if scoped or not _has_lasting_flag(tensor):
                     flags.append(_Flag(tensor, name, line, scoped=scoped))
         except BaseException:

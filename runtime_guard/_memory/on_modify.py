@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-
-from torch import Tensor
 
 from .._frames import user_line
 from .._private.dynamo import eager
+from .._tensors import given_tensors
 from .watch import Watch
 
 
@@ -27,10 +26,11 @@ class Write:
 class _Callback(Watch):
     __slots__ = ("_callback", "_running_on")
 
-    def __init__(self, callback: Callable[[Write], object]) -> None:
+    def __init__(self, callback: Callable[[Write], object], running_on: set[int]) -> None:
         super().__init__()
         self._callback = callback
-        self._running_on: set[int] = set()
+        #: The threads that are inside the callback. The tensors of one hook share it.
+        self._running_on = running_on
 
     def before_write(self, op: str) -> None:
         thread = threading.get_ident()
@@ -46,12 +46,13 @@ class _Callback(Watch):
 class Handle:
     """Removes a hook, by `remove()` or at the end of a `with` block."""
 
-    def __init__(self, watch: Watch) -> None:
-        self._watch = watch
+    def __init__(self, watches: Sequence[Watch]) -> None:
+        self._watches = watches
 
     @eager
     def remove(self) -> None:
-        self._watch.stop()
+        for watch in self._watches:
+            watch.stop()
 
     def __enter__(self) -> Handle:
         return self
@@ -61,16 +62,24 @@ class Handle:
 
 
 @eager
-def on_modify(tensor: Tensor, callback: Callable[[Write], object]) -> Handle:
+def on_modify(tensor: object, callback: Callable[[Write], object]) -> Handle:
     """Call `callback(write)` before `tensor` changes through any alias, on the thread that writes.
+
+    `tensor` may also be a module, for its parameters and buffers, or a pytree.
 
     It may be called more than once for one statement, but not for its own writes. If it raises, the write does not
     happen. The hook does not keep the tensor alive, and follows it when it is pointed at other memory.
     """
-    if not isinstance(tensor, Tensor):
-        raise TypeError(f"`on_modify` takes a tensor, not {type(tensor).__name__}")
+    tensors = [each for _, each in given_tensors(tensor)]
     if not callable(callback):
         raise TypeError(f"the callback of `on_modify` must be callable, not {type(callback).__name__}")
-    watch = _Callback(callback)
-    watch.start(tensor)
-    return Handle(watch)
+    running_on: set[int] = set()
+    watches = [_Callback(callback, running_on) for _ in tensors]
+    handle = Handle(watches)
+    try:
+        for watch, each in zip(watches, tensors, strict=True):
+            watch.start(each)
+    except BaseException:
+        handle.remove()
+        raise
+    return handle

@@ -115,6 +115,6 @@ class Watch:
             storages = [TABLE.storage(place.key) for place in self.places]
             write.afterwards.append(functools.partial(self._move_to, owner, storages))
 
-    def _move_to(self, tensor: Tensor, old_storages: object) -> None:
+    def _move_to(self, tensor: Tensor, _kept_alive: object) -> None:
         if self.places and strided_parts(tensor):
             self.start(tensor)

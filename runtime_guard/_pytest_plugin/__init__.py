@@ -62,6 +62,8 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
     reports = [report for group in terminalreporter.stats.values() for report in group if hasattr(report, FINDINGS)]
     if not reports:
         return
+    from tlint.report.places import counted  # Not at the top, since every pytest run loads this module.
+
     tests_by_finding: dict[str, dict[str, None]] = {}
     for report in reports:
         for finding in getattr(report, FINDINGS):
@@ -71,8 +73,4 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
         others = f" and {len(tests) - 1} more" if len(tests) > 1 else ""
         terminalreporter.line(f"{finding}\n  in {min(tests)}{others}")
     guarded = len({report.nodeid for report in reports})
-    terminalreporter.line(f"{_count(len(tests_by_finding), 'finding')} in {_count(guarded, 'guarded test')}")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    terminalreporter.line(f"{counted(len(tests_by_finding), 'finding')} in {counted(guarded, 'guarded test')}")

@@ -27,7 +27,7 @@ def start(folder: str) -> None:
 
             record_until_exit(folder)
         except Exception as error:
-            write(folder, Notice("trouble", f"the guard cannot start on torch {torch.__version__}: {error}"))
+            write(folder, Notice("unwatched", f"the guard cannot start on torch {torch.__version__}: {error}"))
         else:
             write(folder, Notice("watching"))
 

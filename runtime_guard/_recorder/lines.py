@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from tlint.confirm.records import Line
+from tlint.vocabulary.evidence import Line
 
 if TYPE_CHECKING:
     from coverage import Coverage

@@ -11,18 +11,19 @@ import sys
 from dataclasses import replace
 from types import CodeType
 
-from tlint.confirm.records import Brief, Evidence, Line, Notice, Record, Run, Sighting
+from tlint.confirm.records import Brief, Notice, Record, Run
 from tlint.judging.suppression import Suppressions
 from tlint.report.text import render_finding
 from tlint.sources.store import Sources
+from tlint.vocabulary.evidence import Detection, Evidence, Line
 from tlint.vocabulary.findings import Effect
 
 from .._errors import GuardError
 from .._watch import failures, syntax
 from .._watch.calls import AUTOGRAD, THREAD, Call
-from .._watch.court import Listener, note_plain_run
 from .._watch.hooks import listening
 from .._watch.places import BLAMABLE, ROLES, Spot, Trail
+from .._watch.reporting import Listener, note_plain_run
 from .._watch.suspects import absolute, current_test, details_of, summary_of
 from . import write
 from .lines import Lines
@@ -37,19 +38,19 @@ class Recorder(Listener):
         self._measured = Lines(brief.lines)
         self._suppressions = Suppressions(Sources())
         self._written: set[object] = set()
-        self._pending: list[Sighting] = []
+        self._pending: list[Detection] = []
 
-    def hear(self, sighting: Sighting) -> bool:
-        finding = sighting.finding
-        is_new = self._write(sighting, (replace(finding, details=()), sighting.evidence))
-        if is_new and sighting.evidence is Evidence.PENDING:
-            self._pending.append(sighting)
-        return sighting.evidence is Evidence.SEEN
+    def receive(self, detection: Detection) -> bool:
+        finding = detection.finding
+        is_new = self._write(detection, (replace(finding, details=()), detection.evidence))
+        if is_new and detection.evidence is Evidence.PENDING:
+            self._pending.append(detection)
+        return detection.evidence is Evidence.SEEN
 
-    def objection(self, sighting: Sighting) -> GuardError | None:
-        finding = sighting.finding
-        would_crash = finding.effect is Effect.CRASH and "error" not in dict(finding.details)
-        return GuardError(render_finding(finding)) if would_crash and not self._suppressions.hides(finding) else None
+    def exception_for(self, detection: Detection) -> GuardError | None:
+        finding = detection.finding
+        must_stop = detection.would_crash and not self._suppressions.hides(finding)
+        return GuardError(render_finding(finding)) if must_stop else None
 
     def began(self, call: Call) -> None:
         if call.sampled:
@@ -66,6 +67,10 @@ class Recorder(Listener):
         if len(THREAD.calls) == 1:
             self._close_pending(undecided=error is not None)
 
+    def began_backward(self, site: Trail) -> None:
+        sites = tuple(line for spot in site for line in _around(spot)[0])
+        self._write(Run((AUTOGRAD.name,), sites, (), (), "began"))
+
     def ran_plainly(self, lines: set[tuple[str, int, str]], *, differentiated: bool) -> None:
         self._write(Run((AUTOGRAD.name,) if differentiated else (), (), (), tuple(sorted(lines)), "returned"))
 
@@ -79,9 +84,9 @@ class Recorder(Listener):
     def _close_pending(self, *, undecided: bool) -> None:
         """A cut in a call that failed for another reason may or may not have reached the result."""
         pending, self._pending = self._pending, []
-        for sighting in pending:
-            is_open = undecided and sighting.finding.effect is Effect.WRONG
-            self.hear(replace(sighting, evidence=Evidence.LOST if is_open else Evidence.CLEARED))
+        for detection in pending:
+            is_open = undecided and detection.finding.effect is Effect.WRONG
+            self.receive(replace(detection, evidence=Evidence.LOST if is_open else Evidence.CLEARED))
 
     def _write(self, record: Record, key: object = None) -> bool:
         key = key or record

@@ -14,7 +14,7 @@ from torch import Tensor
 from tlint.vocabulary.transforms import Layer, Mode, Stack
 
 from .._private import compilers, functorch
-from .marks import Dye
+from .marks import Taint
 from .places import Spot, Trail, trail_of
 
 if TYPE_CHECKING:
@@ -51,8 +51,8 @@ class Call:
     fresh: set[int] = field(default_factory=set)
     #: Where a lazy parameter was made inside it, by storage.
     lazy: dict[int, Trail] = field(default_factory=dict)
-    #: The JIT tracer wraps nothing, so this colours what is computed from its inputs.
-    traced: Dye | None = None
+    #: The JIT tracer wraps nothing, so this taints what is computed from its inputs.
+    traced: Taint | None = None
     #: Its first tensor argument, whose device and shape a finding shows when it has no tensor of its own.
     subject: Tensor | None = None
     #: Faults if their value reaches the result.

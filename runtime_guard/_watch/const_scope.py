@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
+from tlint.judging.const_write import CONST_WRITE
 from tlint.vocabulary.events import Event
 from tlint.vocabulary.findings import Effect, Verdict
-from tlint.vocabulary.rule import Rule
 
 from .calls import stack_of, trail_from
-from .court import convict
 from .describe import running_statistics, write_form
 from .operation import Operation
+from .reporting import report
 from .suspects import Suspect, details_of
-
-#: No rule forbids a write as such, so this is not in the rulebook.
-CONST_WRITE = Rule("TL000", "const-write", "A tensor is written under `all_const`.", (), lambda *_: None)
 
 
 def refuse_writes(operation: Operation) -> None:
@@ -25,4 +22,4 @@ def refuse_writes(operation: Operation) -> None:
         message = f"`{op}` writes to a tensor, and `all_const` makes every tensor const"
         verdict = Verdict(Effect.ERROR, message, "compute a new tensor, or move this write out of the block")
         event = Event(stack=stack_of(operation.calls), op=op)
-        convict(Suspect(event, CONST_WRITE, verdict, trail, details_of(targets[0])))
+        report(Suspect(event, CONST_WRITE, verdict, trail, details_of(targets[0])))

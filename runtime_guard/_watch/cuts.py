@@ -7,74 +7,74 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from tlint.confirm.records import Evidence
 from tlint.vocabulary.events import Construct, DataRead, DataWrite, Escape, Event
+from tlint.vocabulary.evidence import Evidence
 from tlint.vocabulary.findings import Effect
 from tlint.vocabulary.transforms import Mode
 
 from . import flow, history
 from .calls import AUTOGRAD, GRADIENT_MODES, THREAD, Call
-from .court import convict, weigh
-from .marks import Dye
+from .marks import Taint
 from .places import Trail
-from .suspects import Suspect, accuse
+from .reporting import report, weigh
+from .suspects import Suspect, suspect_of
 
 #: The cuts that wait for a plain backward pass.
 _PLAIN: dict[object, Suspect] = {}
 
 
-def open_cuts(event: Event, trail: Trail, subjects: list[Tensor], calls: list[Call]) -> frozenset[Dye]:
-    """Ask the rules in whose result this value would be wrong. Return the colours to follow it by."""
+def open_cuts(event: Event, trail: Trail, subjects: list[Tensor], calls: list[Call]) -> frozenset[Taint]:
+    """Ask the rules in whose result this value would be wrong. Return the taints to follow it by."""
     subject = subjects[0] if subjects else calls[0].subject if calls else None
     key = (type(event), trail)
-    dyes = set()
+    taints = set()
     for call in calls:
         supposed = replace(event, reaches_result=True, result_of=frozenset([call.layer]))
         suspect = call.cuts.get(key)
-        if suspect is None and (suspect := accuse(supposed, [Effect.WRONG], trail, subject)):
-            call.cuts[key] = _dyed(suspect, call.layer.mode)
-            convict(suspect, Evidence.PENDING)
+        if suspect is None and (suspect := suspect_of(supposed, [Effect.WRONG], trail, subject)):
+            call.cuts[key] = _tainted(suspect, call.layer.mode)
+            report(suspect, Evidence.PENDING)
         if suspect:
-            dyes.add(suspect.dye)
-    if not dyes and (suspect := _open_plain(event, trail, subjects, key)):
-        dyes.add(suspect.dye)
-    return frozenset(filter(None, dyes))
+            taints.add(suspect.taint)
+    if not taints and (suspect := _open_plain(event, trail, subjects, key)):
+        taints.add(suspect.taint)
+    return frozenset(filter(None, taints))
 
 
 def settle(call: Call, result: object, *, is_visible: bool = True) -> None:
     """Judge the cuts of a call that has returned."""
     if call.cuts:
-        in_result = flow.dyes_in(result) if is_visible else None
-        _convict_all([(suspect, weigh(suspect, in_result)) for suspect in call.cuts.values()])
+        in_result = flow.taints_in(result) if is_visible else None
+        _report_all([(suspect, weigh(suspect, in_result)) for suspect in call.cuts.values()])
 
 
 def settle_plain(roots: list[Tensor], error: BaseException | None, *, is_last: bool) -> None:
     """Judge the cuts that a plain backward pass from these tensors depends on."""
     if not _PLAIN:
         return
-    in_result = flow.dyes_in(roots)
+    in_result = flow.taints_in(roots)
     weighed = [(suspect, weigh(suspect, in_result)) for suspect in list(_PLAIN.values())]
     for suspect, evidence in weighed:
         if evidence is Evidence.SEEN and suspect.leaves is not None and roots[0].requires_grad:
             # A generator's output that is cut off for the critic's step has no leaf in common with that step.
             suspect.only_fitting |= suspect.leaves.isdisjoint(history.leaves_of(roots))
     if is_last:
-        flow.wash(suspect.dye for suspect, _ in weighed)
+        flow.remove_taints(suspect.taint for suspect, _ in weighed)
         _PLAIN.clear()
-    _convict_all([pair for pair in weighed if pair[1] is not Evidence.CLEARED], error)
+    _report_all([pair for pair in weighed if pair[1] is not Evidence.CLEARED], error)
 
 
 def forget() -> None:
     _PLAIN.clear()
 
 
-def _convict_all(weighed: Iterable[tuple[Suspect, Evidence]], error: BaseException | None = None) -> None:
+def _report_all(weighed: Iterable[tuple[Suspect, Evidence]], error: BaseException | None = None) -> None:
     for suspect, evidence in weighed:
-        convict(suspect, evidence, error)
+        report(suspect, evidence, error)
 
 
-def _dyed(suspect: Suspect, mode: Mode) -> Suspect:
-    suspect.dye = Dye(differentiable=mode in GRADIENT_MODES, reverse_only=mode in (Mode.REVERSE, Mode.AUTOGRAD))
+def _tainted(suspect: Suspect, mode: Mode) -> Suspect:
+    suspect.taint = Taint(differentiable=mode in GRADIENT_MODES, reverse_only=mode in (Mode.REVERSE, Mode.AUTOGRAD))
     suspect.tentative = isinstance(suspect.event, Escape) or getattr(suspect.event, "library", "torch") != "torch"
     return suspect
 
@@ -85,12 +85,12 @@ def _open_plain(event: Event, trail: Trail, subjects: list[Tensor], key: object)
     if any(call.level == 0 for call in THREAD.calls):
         return None  # What a tracer runs is never differentiated.
     supposed = replace(event, stack=(AUTOGRAD, *event.stack), reaches_result=True, result_of=frozenset([AUTOGRAD]))
-    suspect = accuse(supposed, [Effect.WRONG], trail, subjects[0] if subjects else None)
+    suspect = suspect_of(supposed, [Effect.WRONG], trail, subjects[0] if subjects else None)
     if suspect is None or key in _PLAIN:
         return suspect and _PLAIN.get(key)
-    _PLAIN[key] = _dyed(suspect, Mode.AUTOGRAD)
+    _PLAIN[key] = _tainted(suspect, Mode.AUTOGRAD)
     if isinstance(supposed, DataWrite):
-        suspect.only_fitting = not accuse(replace(supposed, mid_forward=False), [Effect.WRONG], trail)
+        suspect.only_fitting = not suspect_of(replace(supposed, mid_forward=False), [Effect.WRONG], trail)
     elif _may_mean_detach(event):
         suspect.leaves = history.leaves_of(subjects)
     return suspect

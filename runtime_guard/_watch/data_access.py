@@ -6,20 +6,19 @@ from collections.abc import Iterator
 
 from torch import Tensor
 
+from tlint.torch_facts.rows import SHIFTS
 from tlint.vocabulary import events
 from tlint.vocabulary.transforms import Operand
 
 from .._private.functorch import is_lazy
 from . import syntax
 from .calls import tensors_in
-from .court import COURT
 from .describe import Statement, common, intended, write_sources
 from .marks import Marks
 from .operands import memory_of, operand_of
 from .operation import Operation
 from .places import callers
-
-_SHIFTS = {"add_", "sub_", "subtract_", "addcmul_", "addcdiv_", "__iadd__", "__isub__", "_foreach_add_"}
+from .reporting import ACTIVE
 
 #: For the result of `x.data` and its views: `x`.
 ALIASES: Marks[Tensor] = Marks()
@@ -67,10 +66,14 @@ def write_event(operation: Operation, owners: list[Tensor]) -> events.DataWrite:
         source=Operand() if restores else operand_of(sources, operation.calls),
         rebinds=rebinds,
         in_place=restores or not rebinds,
-        shifts=restores or operation.name in _SHIFTS,
+        shifts=restores or _shifts(operation.name),
         # Only the analyzer can tell a forward pass from an optimizer's step, so its claim stands for this fact.
-        mid_forward=(spot.path, spot.line) in COURT.lines,
+        mid_forward=(spot.path, spot.line) in ACTIVE.lines,
     )
+
+
+def _shifts(name: str) -> bool:
+    return name in ("__iadd__", "__isub__") or name.removeprefix("_foreach_").removesuffix("_") in SHIFTS
 
 
 def _read(operation: Operation) -> Statement:

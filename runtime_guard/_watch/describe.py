@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tlint.torch_facts.rows import LIMITS
 from tlint.vocabulary import events
 from tlint.vocabulary.events import Event
 from tlint.vocabulary.transforms import Mode, Operand
@@ -22,22 +23,24 @@ from .operation import Operation
 from .suspects import Suspect
 
 _CONSTRUCTORS = {
-    **{"tensor": "tensor", "as_tensor": "as_tensor", "asarray": "as_tensor", "new_tensor": "new_tensor"},
-    **dict.fromkeys(("full", "full_like", "new_full", "scalar_tensor"), "full"),
-    **{"linspace": "linspace", "logspace": "linspace", "arange": "arange", "new": "legacy"},
-    **{"Parameter": "parameter", "Variable": "variable"},
-}
+    "tensor": "tensor", "as_tensor": "as_tensor", "asarray": "as_tensor", "new_tensor": "new_tensor",
+    "full": "full", "full_like": "full", "new_full": "full", "scalar_tensor": "full",
+    "linspace": "linspace", "logspace": "linspace", "arange": "arange", "new": "legacy",
+    "Parameter": "parameter", "Variable": "variable",
+}  # fmt: skip
 _ESCAPES = {
-    **{"item": "item", "tolist": "tolist", "numpy": "numpy", "__array__": "numpy", "__format__": "format"},
-    **dict.fromkeys(("data_ptr", "untyped_storage", "storage", "__dlpack__"), "pointer"),
-}
+    "item": "item", "tolist": "tolist", "numpy": "numpy", "__array__": "numpy", "__format__": "format",
+    "data_ptr": "pointer", "untyped_storage": "pointer", "storage": "pointer", "__dlpack__": "pointer",
+}  # fmt: skip
 _CONVERSIONS = {"__float__": "float", "__complex__": "float", "__int__": "int", "__index__": "index"}
 _COMPARISONS = ("allclose", "equal", "is_nonzero")
-_AUTOGRAD_CALLS = {"backward": "backward", "grad": "grad", "requires_grad_": "requires_grad"} | {
-    "retain_grad": "retain_grad"
+_AUTOGRAD_CALLS = {
+    "backward": "backward",
+    "grad": "grad",
+    "requires_grad_": "requires_grad",
+    "retain_grad": "retain_grad",
 }
 _NORMALISATIONS = ("F.batch_norm", "batch_norm", "F.instance_norm", "instance_norm")
-_LIMITS = frozenset(("no_vmap", "no_forward_ad", "no_double_backward", "no_backward", "needs_batched_state"))
 
 
 @dataclass
@@ -99,7 +102,7 @@ def statements(operation: Operation) -> Iterator[Statement]:
     flags, tensors = operation.function.flags, operation.tensors
     if _shape_depends_on_values(operation):
         yield dynamic_shape(operation)
-    if tensors and (flags & _LIMITS or operation.name == "F.one_hot"):
+    if tensors and (flags & LIMITS or operation.name == "F.one_hot"):
         yield limited(operation, flags)
 
 
@@ -170,6 +173,7 @@ def write(operation: Operation, *, sibling_view: bool = False) -> Statement:
         operator=operation.name.strip("_"),
         recorded=torch.is_grad_enabled(),
         sibling_view=sibling_view,
+        reads_target=sum(tensor is target for tensor in operation.tensors for target in targets) > len(targets),
     )
     return Statement(event, targets)
 
@@ -259,6 +263,7 @@ def _autograd_call(operation: Operation) -> Iterator[Statement]:
         value=intended(operand_of(subjects, operation.calls)),
         inputs=operand_of(tensors_in(operation.argument(1, "inputs")), operation.calls) if call == "grad" else None,
         create_graph=bool(operation.kwargs.get("create_graph")),
+        clears_flag=call == "requires_grad" and operation.argument(1, "requires_grad") is False,
     )
     yield Statement(event, subjects)
 

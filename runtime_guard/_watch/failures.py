@@ -10,22 +10,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tlint.confirm.records import Evidence
 from tlint.torch_facts.tables import stock_layer
 from tlint.vocabulary import events
 from tlint.vocabulary.events import Event
+from tlint.vocabulary.evidence import Evidence
 from tlint.vocabulary.transforms import Layer, Mode, Stack
 
 from .._errors import GuardError
 from .._private import compilers, functorch
 from . import data_access, describe, messages, syntax
 from .calls import AUTOGRAD, THREAD, Call, stack_of, tensors_in, trail_from
-from .court import convict
 from .describe import Statement
 from .operands import operand_of
 from .operation import Operation
 from .places import BLAMABLE, Spot, Trail, callers, entries, raised_at, shown, torch_part
-from .suspects import Suspect, accuse_of_error, step_at
+from .reporting import report
+from .suspects import Suspect, step_at, suspect_of_error
 
 _LAZY_STEPS = ("_infer_parameters", "initialize_parameters", "materialize")
 
@@ -41,11 +41,11 @@ def blame(operation: Operation, statements: list[Statement] | None, error: Excep
     trail = trail_from(operation.frame)
     for statement in (*telling, *_told_by_message(operation, str(error)), *statements):
         event = statement.event if operation.calls else replace(statement.event, stack=(AUTOGRAD,))
-        if suspect := statement.suspect or accuse_of_error(event, trail, next(iter(statement.subjects), None)):
+        if suspect := statement.suspect or suspect_of_error(event, trail, next(iter(statement.subjects), None)):
             if not THREAD.calls:
                 # No backward pass is known to follow, and the program may expect this exception.
                 THREAD.blamed.clear()
-                convict(suspect, Evidence.FITTING, error)
+                report(suspect, Evidence.FITTING, error)
             THREAD.blamed.append((error, suspect))
             return
 
@@ -55,7 +55,7 @@ def uncaught(error: BaseException | None) -> None:
     blamed, THREAD.blamed = THREAD.blamed, []
     for raised, suspect in blamed:
         if raised is error and isinstance(suspect.event, events.Write):
-            convict(suspect, error=error)
+            report(suspect, error=error)
 
 
 def explain(call: Call, calls: list[Call], error: BaseException) -> Suspect | None:
@@ -70,7 +70,7 @@ def explain(call: Call, calls: list[Call], error: BaseException) -> Suspect | No
         if is_refusal(cause) and (suspect := misuse(cause, stack, call.site, call.subject)):
             return suspect
         for event, subject in _api_events(steps, calls):
-            if suspect := accuse_of_error(event, trail, subject):
+            if suspect := suspect_of_error(event, trail, subject):
                 return suspect
         if blamed:
             return blamed
@@ -97,7 +97,7 @@ def trail_to(error: BaseException, call: Call) -> Trail:
 
 def misuse(error: BaseException, stack: Stack, site: Trail, subject: Tensor | None) -> Suspect | None:
     event = messages.misuse_in(str(error), stack)
-    suspect = accuse_of_error(event, site, subject) if event else None
+    suspect = suspect_of_error(event, site, subject) if event else None
     if suspect and (made := syntax.assignment_of_callee(site[0])):
         suspect.asides = (step_at(made, f"`{stack[-1].name}` is applied here"),)
     return suspect
@@ -153,7 +153,7 @@ def _borne_out(call: Call, error: BaseException) -> Suspect | None:
 
 
 def _by_message(error: BaseException, stack: Stack, trail: Trail, subject: Tensor | None) -> Suspect | None:
-    suspects = (accuse_of_error(event, trail, subject) for event in messages.events_in(str(error), stack))
+    suspects = (suspect_of_error(event, trail, subject) for event in messages.events_in(str(error), stack))
     return next((suspect for suspect in suspects if suspect and not suspect.only_fitting), None)
 
 

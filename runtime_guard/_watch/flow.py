@@ -1,4 +1,4 @@
-"""Following a value through the operations that compute with it, by colouring their results."""
+"""Following a value through the operations that compute with it, by tainting their results."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .._private.compilers import is_fake, is_jit_tracing
 from .._private.functorch import view_base, wrappers
 from .._private.storage import storage_key, unobserved, unwrap
 from .calls import leaves, tensors_in
-from .marks import Dye, Marks
+from .marks import Marks, Taint
 from .operation import Operation
 
 #: Only their first argument gives values; any other gives a shape, a dtype or a device.
@@ -27,7 +27,7 @@ _LARGEST_COPY = 1 << 16
 class _Copy:
     """Numbers that a legacy constructor has read. Its result is out of a mode's sight, and is known by them."""
 
-    dyes: frozenset[Dye]
+    taints: frozenset[Taint]
     numbers: list[float]
     #: The memory that they were read from.
     sources: set[int]
@@ -35,88 +35,88 @@ class _Copy:
     patience: int = 200
 
 
-DYES: Marks[frozenset[Dye]] = Marks()
-#: The colours that have left torch, and the objects that they left in.
-LOST: set[Dye] = set()
-_NUMBERS: dict[int, tuple[object, frozenset[Dye]]] = {}
+TAINTS: Marks[frozenset[Taint]] = Marks()
+#: The taints that have left torch, and the objects that they left in.
+LOST: set[Taint] = set()
+_NUMBERS: dict[int, tuple[object, frozenset[Taint]]] = {}
 _COPIED: list[_Copy] = []
 
 
-def dyes_of(tensor: Tensor) -> frozenset[Dye]:
-    found = frozenset[Dye]().union(*DYES.under(tensor))
+def taints_of(tensor: Tensor) -> frozenset[Taint]:
+    found = frozenset[Taint]().union(*TAINTS.under(tensor))
     return found | _recognise(tensor) if _COPIED else found
 
 
-def dyes_in(value: object) -> frozenset[Dye]:
-    return frozenset[Dye]().union(*map(dyes_of, tensors_in(value)))
+def taints_in(value: object) -> frozenset[Taint]:
+    return frozenset[Taint]().union(*map(taints_of, tensors_in(value)))
 
 
-def colour(tensor: Tensor, dyes: frozenset[Dye], *, inside: bool = True) -> None:
-    """Colour a tensor, and what it wraps, so that the colour is still there when a transform unwraps its result."""
+def add_taints(tensor: Tensor, taints: frozenset[Taint], *, inside: bool = True) -> None:
+    """Taint a tensor, and what it wraps, so that the taint is still there when a transform unwraps its result."""
     for layer in wrappers(tensor) if inside else (tensor,):
-        DYES.mark(layer, dyes | (DYES.on(layer) or dyes))
+        TAINTS.mark(layer, taints | (TAINTS.on(layer) or taints))
 
 
-def colour_memory(tensor: Tensor, dyes: frozenset[Dye]) -> None:
-    """Colour a tensor that is written to, and the one that it views."""
-    colour(tensor, dyes)
+def taint_memory(tensor: Tensor, taints: frozenset[Taint]) -> None:
+    """Taint a tensor that is written to, and the one that it views."""
+    add_taints(tensor, taints)
     for layer in wrappers(tensor):
         if (base := view_base(layer)) is not None:
-            colour(base, dyes, inside=False)
+            add_taints(base, taints, inside=False)
 
 
-def leave_into_tensor(number: object, dyes: frozenset[Dye], source: Tensor) -> None:
-    """Note that a legacy constructor has read a coloured number."""
-    leave(None, dyes)
+def leave_into_tensor(number: object, taints: frozenset[Taint], source: Tensor) -> None:
+    """Note that a legacy constructor has read a tainted number."""
+    leave(None, taints)
     if isinstance(number, float):
-        if not (_COPIED and _COPIED[-1].dyes == dyes and _COPIED[-1].patience == _Copy.patience):
-            _COPIED.append(_Copy(dyes, [], set()))
+        if not (_COPIED and _COPIED[-1].taints == taints and _COPIED[-1].patience == _Copy.patience):
+            _COPIED.append(_Copy(taints, [], set()))
         _COPIED[-1].numbers.append(number)
         _COPIED[-1].sources.add(storage_key(source))
 
 
-def leave(value: object, dyes: frozenset[Dye]) -> None:
-    """Note that Python numbers or an array now hold a coloured value."""
-    for dye in dyes:
-        dye.lost = True
-        dye.guess = dye.guess or Dye(dye.differentiable, dye.reverse_only)
-    LOST.update(dyes)
+def leave(value: object, taints: frozenset[Taint]) -> None:
+    """Note that Python numbers or an array now hold a tainted value."""
+    for taint in taints:
+        taint.lost = True
+        taint.guess = taint.guess or Taint(taint.differentiable, taint.reverse_only)
+    LOST.update(taints)
     for number in leaves(value):
         # Python shares small integers, so only a float or an array is known again by its identity.
         if len(_NUMBERS) < _MOST_NUMBERS and _may_hold_value(number):
-            _NUMBERS[id(number)] = (number, dyes)
+            _NUMBERS[id(number)] = (number, taints)
 
 
 def spread(operation: Operation, result: object) -> None:
-    """Pass the colours of an operation's arguments on to what it made or wrote."""
-    dyes = _incoming(operation)
-    if not dyes:
+    """Pass the taints of an operation's arguments on to what it made or wrote."""
+    taints = _incoming(operation)
+    if not taints:
         return
     name, flags = operation.name, operation.function.flags
     if "flat" in flags and name not in _COPIES:
-        dyes = frozenset(dye for dye in dyes if not dye.differentiable)
+        taints = frozenset(taint for taint in taints if not taint.differentiable)
     elif not torch.is_grad_enabled():
-        dyes = frozenset(dye for dye in dyes if not dye.reverse_only)
-    if not dyes:
+        taints = frozenset(taint for taint in taints if not taint.reverse_only)
+    if not taints:
         return
     for target in operation.targets:
-        colour_memory(target, _fitting(target, dyes))
+        taint_memory(target, _fitting(target, taints))
     outputs = tensors_in(result)
     for output in outputs:
-        if fitting := _fitting(output, dyes):
-            colour(output, fitting, inside=name != "data")
+        if fitting := _fitting(output, taints):
+            add_taints(output, fitting, inside=name != "data")
     if not outputs and not operation.targets and name in ("item", "tolist", "__float__", "numpy", "__array__"):
-        leave(result, dyes)
+        leave(result, taints)
 
 
-def wash(dyes: Iterable[Dye | None]) -> None:
-    """Take some colours off every tensor."""
-    gone = {each for dye in dyes if dye for each in (dye, dye.guess) if each}
+def remove_taints(taints: Iterable[Taint | None]) -> None:
+    """Take some taints off every tensor."""
+    gone = {each for taint in taints if taint for each in (taint, taint.guess) if each}
     if not gone:
         return
     LOST.difference_update(gone)
-    _COPIED[:] = [copy for copy in _COPIED if not copy.dyes <= gone]
-    for table in (DYES, _NUMBERS):
+    _COPIED[:] = [copy for copy in _COPIED if not copy.taints <= gone]
+    for table in (TAINTS, _NUMBERS):
         for key, (holder, held) in list(table.items()):
             if held <= gone:
                 table.pop(key, None)
@@ -125,38 +125,38 @@ def wash(dyes: Iterable[Dye | None]) -> None:
 
 
 def forget() -> None:
-    for table in (DYES, LOST, _NUMBERS, _COPIED):
+    for table in (TAINTS, LOST, _NUMBERS, _COPIED):
         table.clear()
 
 
-def _incoming(operation: Operation) -> frozenset[Dye]:
+def _incoming(operation: Operation) -> frozenset[Taint]:
     tensors = operation.tensors
     if operation.name in _FIRST_ARGUMENT_ONLY:
         tensors = tensors[:1]
     elif "like" in operation.function.flags:
         tensors = tensors[1:]
-    dyes = set[Dye]().union(*map(dyes_of, tensors))
+    taints = set[Taint]().union(*map(taints_of, tensors))
     if LOST and not operation.by_torch:
         literals = operation.frame.f_code.co_consts
         for value in filter(_may_hold_value, operation.values):
             if id(value) in _NUMBERS:
-                dyes |= _NUMBERS[id(value)][1]
+                taints |= _NUMBERS[id(value)][1]
             elif not any(value is literal for literal in literals):
-                dyes.update(dye.guess for dye in list(LOST) if dye.guess)
-    return frozenset(dyes)
+                taints.update(taint.guess for taint in list(LOST) if taint.guess)
+    return frozenset(taints)
 
 
 def _may_hold_value(value: object) -> bool:
     return isinstance(value, float | complex) or type(value).__module__ == "numpy"
 
 
-def _fitting(tensor: Tensor, dyes: frozenset[Dye]) -> frozenset[Dye]:
+def _fitting(tensor: Tensor, taints: frozenset[Taint]) -> frozenset[Taint]:
     if tensor.is_floating_point() or tensor.is_complex():
-        return dyes
-    return frozenset(dye for dye in dyes if not dye.differentiable)
+        return taints
+    return frozenset(taint for taint in taints if not taint.differentiable)
 
 
-def _recognise(tensor: Tensor) -> frozenset[Dye]:
+def _recognise(tensor: Tensor) -> frozenset[Taint]:
     plain = unwrap(tensor)
     if is_jit_tracing() or is_fake(plain):
         return frozenset()
@@ -169,10 +169,10 @@ def _recognise(tensor: Tensor) -> frozenset[Dye]:
         may_be_it = is_new and len(copy.numbers) <= plain.numel() and storage_key(plain) not in copy.sources
         if may_be_it and _holds(plain, copy.numbers):
             _COPIED.remove(copy)
-            colour(tensor, copy.dyes)
-            for dye in copy.dyes:
-                dye.lost = False
-            return copy.dyes
+            add_taints(tensor, copy.taints)
+            for taint in copy.taints:
+                taint.lost = False
+            return copy.taints
         if copy.patience < 0:
             _COPIED.remove(copy)
     return frozenset()

@@ -7,23 +7,22 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable
 from types import TracebackType
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, overload
 
-from tlint.confirm.records import Evidence, Sighting
 from tlint.errors import TlintError
+from tlint.judging.const_write import CONST_WRITE
 from tlint.judging.selection import Selection
 from tlint.judging.suppression import Suppressions
 from tlint.report.json_format import finding_json
 from tlint.report.text import render_finding
 from tlint.sources.store import Sources
-from tlint.vocabulary.findings import Effect, Span
+from tlint.vocabulary.evidence import Detection, Evidence
 
 from .._errors import ConstError, GuardError
 from . import failures
 from .calls import AUTOGRAD
-from .const_scope import CONST_WRITE
-from .court import Listener
 from .hooks import listening
+from .reporting import Listener
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -32,32 +31,31 @@ class _Collector(Listener):
     def __init__(self, selection: Selection, *, collect: bool, all_const: bool) -> None:
         self.all_const = all_const
         self.sources = Sources()
-        self.sightings: dict[tuple[str, Span], Sighting] = {}
+        self.detections: dict[object, Detection] = {}
         self._selection = selection
         self._collect = collect
         self._suppressions = Suppressions(self.sources)
 
-    def hear(self, sighting: Sighting) -> bool:
-        finding = sighting.finding
+    def receive(self, detection: Detection) -> bool:
+        finding = detection.finding
         is_wanted = self.all_const if finding.code == CONST_WRITE.code else self._selection.allows(finding)
         # Every training loop logs `loss.item()`, so there a number counts only if it was seen to come back.
         least = Evidence.SEEN if AUTOGRAD.name in finding.transforms else Evidence.LOST
-        if not is_wanted or sighting.evidence < least or self._suppressions.hides(finding):
+        if not is_wanted or detection.evidence < least or self._suppressions.hides(finding):
             return False
-        key = finding.code, finding.span
-        self.sightings[key] = max(self.sightings.get(key, sighting), sighting, key=_weight)
+        key = finding.identity
+        self.detections[key] = max(self.detections.get(key, detection), detection, key=_weight)
         return True
 
-    def objection(self, sighting: Sighting) -> GuardError | None:
-        finding = sighting.finding
-        would_crash = finding.effect is Effect.CRASH and "error" not in dict(finding.details)
-        if not would_crash and (self._collect or sighting.tentative):
+    def exception_for(self, detection: Detection) -> GuardError | None:
+        finding = detection.finding
+        if not detection.would_crash and (self._collect or detection.tentative):
             return None
         return (ConstError if finding.code == CONST_WRITE.code else GuardError)(render_finding(finding, self.sources))
 
 
-def _weight(sighting: Sighting) -> tuple[bool, int, int]:
-    return not sighting.tentative, sighting.finding.effect.severity, len(sighting.finding.trace)
+def _weight(detection: Detection) -> tuple[bool, int, int]:
+    return not detection.tentative, detection.finding.effect.severity, len(detection.finding.trace)
 
 
 class Guard:
@@ -72,14 +70,14 @@ class Guard:
         """One for each fault, as in the JSON report. `"tentative": True` marks a number that left torch."""
         sources = self._collector.sources
         return [
-            finding_json(sighting.finding, sources) | ({"tentative": True} if sighting.tentative else {})
-            for sighting in list(self._collector.sightings.values())
+            finding_json(detection.finding, sources) | ({"tentative": True} if detection.tentative else {})
+            for detection in list(self._collector.detections.values())
         ]
 
     def report(self, *, tentative: bool = True) -> str:
         """Return the findings as `tlint check` prints them."""
-        sightings = [each for each in self._collector.sightings.values() if tentative or not each.tentative]
-        return "\n\n".join(render_finding(sighting.finding, self._collector.sources) for sighting in sightings)
+        detections = [each for each in self._collector.detections.values() if tentative or not each.tentative]
+        return "\n\n".join(render_finding(detection.finding, self._collector.sources) for detection in detections)
 
     def __enter__(self) -> Guard:
         entry = listening(self._collector)
@@ -113,16 +111,31 @@ class Guard:
         return cast(F, guarded_coroutine if inspect.iscoroutinefunction(function) else guarded)
 
 
+@overload
+def guard(function: F, /) -> F: ...
+@overload
 def guard(
     *, collect: bool = False, all_const: bool = False, select: Iterable[str] = (), ignore: Iterable[str] = ()
-) -> Guard:
+) -> Guard: ...
+def guard(
+    function: Any = None,
+    /,
+    *,
+    collect: bool = False,
+    all_const: bool = False,
+    select: Iterable[str] = (),
+    ignore: Iterable[str] = (),
+) -> Any:
     """Watch a block or a function for the faults that `tlint check` looks for.
 
     It raises `GuardError` at the first finding. With `collect` it only fills `.findings`, and raises where torch would
     crash. `all_const` refuses every in-place operation. `select` and `ignore` take codes, their starts, and names.
     """
+    if function is not None and not callable(function):
+        raise TypeError(f"`guard` takes a function, or options by keyword, not {type(function).__name__}")
     try:
         selection = Selection.parse(select, ignore)
     except TlintError as error:
         raise ValueError(str(error)) from None
-    return Guard(_Collector(selection, collect=collect, all_const=all_const))
+    watch = Guard(_Collector(selection, collect=collect, all_const=all_const))
+    return watch if function is None else watch(function)

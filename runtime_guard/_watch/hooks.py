@@ -6,6 +6,7 @@ import contextlib
 import functools
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from types import ModuleType
@@ -19,15 +20,15 @@ from .._imports import when_imported
 from .._private import compilers, fast_paths, function_modes, functorch, graph
 from .._private.function_modes import intercept
 from .._private.patches import Replacements
-from . import cuts, flow, history, lifetime, saved, tracers, transforms
-from .bystander import STORED
+from . import cuts, flow, history, lifetime, saved, tracers, transforms, warning_lines
 from .calls import THREAD, live_calls
-from .court import COURT, Listener, inspecting
 from .data_access import ALIASES
 from .mode import WATCHER
 from .observation import observe
 from .operation import Function, Kind, Operation
 from .places import issuer
+from .reporting import ACTIVE, Listener, inspecting
+from .side_effects import STORED
 
 _LOCK = threading.RLock()
 _INSTALLED = contextlib.ExitStack()
@@ -36,17 +37,17 @@ _INSTALLED = contextlib.ExitStack()
 @contextlib.contextmanager
 def listening(listener: Listener) -> Iterator[None]:
     with _LOCK:
-        if not COURT.listeners:
+        if not ACTIVE.listeners:
             _install()
-        COURT.seat((*COURT.listeners, listener))
+        ACTIVE.set_listeners((*ACTIVE.listeners, listener))
     try:
         with function_modes.switched(WATCHER, on=True):
             yield
     finally:
         with _LOCK:
-            listeners = list(COURT.listeners)
+            listeners = list(ACTIVE.listeners)
             del listeners[max(index for index, each in enumerate(listeners) if each is listener)]
-            COURT.seat(tuple(listeners))
+            ACTIVE.set_listeners(tuple(listeners))
             if not listeners:
                 _INSTALLED.close()
 
@@ -64,6 +65,7 @@ def _install() -> None:
     _hook_transforms(replacements.replace)
     _hook_autograd(replacements.replace)
     _hook_tracers(replacements.replace)
+    replacements.replace(warnings, warning_lines.SHOW, warning_lines.at_programs_line)
 
 
 _Replace = Callable[[object, str, Callable[[Any], object]], None]
@@ -111,7 +113,7 @@ def _around(handler: Callable[..., Any], original: Callable[..., Any]) -> Callab
     @functools.wraps(original)
     def around(*args: Any, **kwargs: Any) -> Any:
         # Someone may have wrapped this in turn, and so kept it in place after the last guard.
-        return handler(original, *args, **kwargs) if COURT.listeners else original(*args, **kwargs)
+        return handler(original, *args, **kwargs) if ACTIVE.listeners else original(*args, **kwargs)
 
     return around
 

@@ -8,8 +8,8 @@ from collections import Counter
 from .._errors import GuardError
 from . import cuts, failures, flow, syntax
 from .calls import THREAD, Call, live_calls, tensors_in
-from .court import COURT, convict
 from .operands import memory_of
+from .reporting import ACTIVE, report
 
 #: How many calls from one site get the slow checks.
 _SAMPLES = 3
@@ -27,7 +27,7 @@ def begin(call: Call, arguments: object) -> None:
     site = (call.site, call.layer.mode, id(getattr(call.function, "__code__", type(call.function))))
     _CALLS_BY_SITE[site] += 1
     call.sampled = _CALLS_BY_SITE[site] <= _SAMPLES
-    for listener in COURT.listeners:
+    for listener in ACTIVE.listeners:
         listener.began(call)
 
 
@@ -40,19 +40,19 @@ def end(call: Call, result: object, error: BaseException | None, *, is_visible: 
             calls = live_calls()
             suspect = failures.explain(call, calls if call in calls else [*calls, call], error)
         raised = failures.trail_to(error, call) if error else ()
-        for listener in COURT.listeners:
+        for listener in ACTIVE.listeners:
             listener.ended(call, error, raised, explained=is_known or suspect is not None)
         if suspect:
             assert error is not None
             THREAD.explained = error
             # The program may try the transform on purpose, and loop if torch refuses.
             suspect.only_fitting |= any(syntax.has_fallback(spot, error) for spot in call.site)
-            convict(suspect, error=error)
+            report(suspect, error=error)
         elif error is None:
             cuts.settle(call, result, is_visible=is_visible)
     finally:
         THREAD.calls.remove(call)
-        flow.wash([call.traced, *(cut.dye for cut in call.cuts.values())])
+        flow.remove_taints([call.traced, *(cut.taint for cut in call.cuts.values())])
         call.frame = call.subject = call.handling = call.function = None
         if not THREAD.calls:
             THREAD.blamed.clear()

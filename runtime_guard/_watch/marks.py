@@ -36,14 +36,14 @@ class Marks(dict[int, tuple[object, T]], Generic[T]):
 
 
 @dataclass(eq=False)
-class Dye:
-    """Colours a tensor and all that is computed from it."""
+class Taint:
+    """Taints a tensor and all that is computed from it."""
 
     #: It stops where a gradient would: at `.detach()`, at integers, at `sign`.
     differentiable: bool
     #: It stops under `no_grad` too, which forward mode does not.
     reverse_only: bool = False
-    #: A value of this colour has left torch.
+    #: A value of this taint has left torch.
     lost: bool = False
-    #: Then this colours whatever is computed from a Python number that may have come from it.
-    guess: Dye | None = None
+    #: Then this taints whatever is computed from a Python number that may have come from it.
+    guess: Taint | None = None

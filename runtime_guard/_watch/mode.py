@@ -13,15 +13,15 @@ from torch.overrides import TorchFunctionMode
 from .._private.dynamo import never_compile
 from .._private.function_modes import compiler_is_running
 from . import failures, history, saved
-from .bystander import STORED
 from .calls import THREAD, live_calls
-from .court import COURT, inspecting
 from .data_access import ALIASES
-from .flow import DYES, LOST
+from .flow import LOST, TAINTS
 from .history import CLOCK
 from .observation import observe
 from .operation import FUNCTIONS, Function, Kind, Operation, targets_of
 from .places import issuer
+from .reporting import ACTIVE, inspecting
+from .side_effects import STORED
 
 __tracebackhide__ = True
 _QUERY, _PLAIN, _WRITE = Kind.QUERY, Kind.PLAIN, Kind.WRITE
@@ -39,7 +39,7 @@ class Watcher(TorchFunctionMode):
         kind = function.kind
         if kind is _QUERY or THREAD.compiling:
             return func(*args, **kwargs)
-        if THREAD.calls or DYES or ALIASES or LOST or STORED or COURT.attentive:
+        if THREAD.calls or TAINTS or ALIASES or LOST or STORED or ACTIVE.attentive:
             return observe(_operation(function, args, kwargs, sys._getframe(1)), func)
         if kind is _WRITE or (kwargs and ("out" in kwargs or kwargs.get("inplace"))):
             # An optimizer's own state is written between two graphs, and so cannot be in either.

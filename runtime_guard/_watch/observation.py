@@ -8,22 +8,22 @@ from typing import Any
 
 from torch import Tensor
 
-from tlint.confirm.records import Evidence
 from tlint.vocabulary.events import Construct, DataRead, DataWrite, Escape, LazyInit
+from tlint.vocabulary.evidence import Evidence
 from tlint.vocabulary.findings import Effect
 from tlint.vocabulary.transforms import Mode
 
 from .._private import functorch
-from . import bystander, const_scope, cuts, data_access, describe, failures, flow, history, saved
+from . import const_scope, cuts, data_access, describe, failures, flow, history, saved, side_effects
 from .calls import THREAD, stack_of, tensors_in, trail_from
-from .court import COURT, convict, inspecting, note_lines, note_plain_run
 from .describe import Statement
 from .history import CLOCK
-from .marks import Dye
+from .marks import Taint
 from .operands import memory_of, operand_of
 from .operation import Kind, Operation
 from .places import trail_of
-from .suspects import RAISES, Suspect, accuse, effects_of, step_at
+from .reporting import ACTIVE, inspecting, note_lines, note_plain_run, report
+from .suspects import RAISES, Suspect, effects_of, step_at, suspect_of
 
 __tracebackhide__ = True
 
@@ -47,27 +47,29 @@ class _Observation:
     def __init__(self, operation: Operation) -> None:
         self.operation = operation
         self.statements: list[Statement] = []
-        #: Each statement whose value may make a result wrong, with the colours to follow it by.
-        self.cuts: list[tuple[Statement, frozenset[Dye]]] = []
+        #: Each statement whose value may make a result wrong, with the taints to follow it by.
+        self.cuts: list[tuple[Statement, frozenset[Taint]]] = []
         #: Wrong as soon as the operation succeeds.
         self.certain: list[Suspect] = []
-        self.stale: list[tuple[bystander.Store, Tensor]] = []
+        self.stale: list[tuple[side_effects.Store, Tensor]] = []
         self.hidden_write: tuple[DataWrite, Tensor | None] | None = None
 
     def before(self) -> None:
         operation = self.operation
-        if COURT.all_const:
+        if ACTIVE.all_const:
             const_scope.refuse_writes(operation)
         self.statements = [*data_access.statements(operation), *describe.statements(operation)]
-        self.stale = bystander.stale_arguments(operation)
+        self.stale = side_effects.stale_arguments(operation)
         for statement in self.statements:
             self._judge(statement)
         if all(call.level for call in operation.calls):  # What a tracer runs is never differentiated.
             self._note_write()
 
     def failed(self, error: Exception) -> None:
+        for suspect in filter(None, (statement.suspect for statement in self.statements)):
+            report(suspect, Evidence.RAISED)
         for store, tensor in self.stale:
-            if bystander.blame(store, tensor, error):
+            if side_effects.blame(store, tensor, error):
                 return
         failures.blame(self.operation, self.statements, error)
 
@@ -80,25 +82,25 @@ class _Observation:
             self._note_memory(outputs)
         for output in outputs[:1]:
             history.label_wrappers(output, operation.name, operation.frame)
-        if flow.DYES or flow.LOST:
+        if flow.TAINTS or flow.LOST:
             self._spread(result)
         data_access.note_aliases(operation, result)
-        for statement, dyes in self.cuts:
-            self._colour(statement, dyes, result)
+        for statement, taints in self.cuts:
+            self._taint(statement, taints, result)
         for store, tensor in self.stale:
-            bystander.follow(store, tensor, outputs, operation.calls)
+            side_effects.follow(store, tensor, outputs, operation.calls)
         if self.hidden_write:
             event, before = self.hidden_write
             target = operation.args[0] if event.rebinds else operation.targets[0]
             saved.note_hidden_write(event, target, before, trail_from(operation.frame))
         for suspect in filter(None, (statement.suspect for statement in self.statements)):
-            convict(suspect, Evidence.CLEARED)
+            report(suspect, Evidence.CLEARED)
             for call in () if operation.by_torch or isinstance(suspect.event, Escape) else operation.calls:
                 call.doubt = suspect
-        if COURT.lines:
+        if ACTIVE.lines:
             note_lines(operation, outputs)
         for suspect in self.certain:
-            convict(suspect)
+            report(suspect)
 
     def _judge(self, statement: Statement) -> None:
         operation, event = self.operation, statement.event
@@ -108,17 +110,17 @@ class _Observation:
         if not supposed and not (may_cut and any(_requires_grad(tensor) for tensor in tensors)):
             return
         trail, subject = trail_from(operation.frame), next(iter(statement.subjects), None)
-        if suspect := accuse(event, [Effect.CRASH], trail, subject):
-            convict(self._with_origin(suspect, subject))
-        elif suspect := accuse(replace(event, reaches_result=True), RAISES, trail, subject):
+        if suspect := suspect_of(event, [Effect.CRASH], trail, subject):
+            report(self._with_origin(suspect, subject))
+        elif suspect := suspect_of(replace(event, reaches_result=True), RAISES, trail, subject):
             statement.suspect = self._with_origin(suspect, subject)
-            convict(suspect, Evidence.PENDING)
+            report(suspect, Evidence.PENDING)
         elif operation.by_torch:
             return  # Torch's own code means its cuts.
-        elif suspect := accuse(event, [Effect.WRONG], trail, subject):
+        elif suspect := suspect_of(event, [Effect.WRONG], trail, subject):
             self.certain.append(suspect)
-        elif dyes := cuts.open_cuts(event, trail, statement.subjects, operation.calls):
-            self.cuts.append((statement, dyes))
+        elif taints := cuts.open_cuts(event, trail, statement.subjects, operation.calls):
+            self.cuts.append((statement, taints))
 
     def _with_origin(self, suspect: Suspect, subject: Tensor | None) -> Suspect:
         if isinstance(suspect.event, LazyInit) and subject is not None:
@@ -142,10 +144,10 @@ class _Observation:
         owners = data_access.written_owners(operation)
         if not owners:
             flow.spread(operation, result)
-        elif operation.calls and (dyes := flow.dyes_in(describe.write_sources(operation))):
+        elif operation.calls and (taints := flow.taints_in(describe.write_sources(operation))):
             # Outside a transform this is an optimizer's step, after which the next pass starts afresh.
             for owner in owners:
-                flow.colour_memory(owner, dyes)
+                flow.taint_memory(owner, taints)
 
     def _note_memory(self, outputs: list[Tensor]) -> None:
         operation = self.operation
@@ -155,19 +157,19 @@ class _Observation:
         if made and operation.frame.f_code.co_name == "__new__":  # The placeholder of a lazy parameter.
             operation.calls[-1].lazy |= dict.fromkeys(made, trail_of(operation.frame))
 
-    def _colour(self, statement: Statement, dyes: frozenset[Dye], result: object) -> None:
+    def _taint(self, statement: Statement, taints: frozenset[Taint], result: object) -> None:
         event = statement.event
         if isinstance(event, DataWrite):
             for owner in statement.subjects if self.operation.name != "data" else ():
-                flow.colour_memory(owner, dyes)
+                flow.taint_memory(owner, taints)
         elif not (outputs := tensors_in(result)):
             if statement.into_tensor:
-                flow.leave_into_tensor(result, dyes, statement.subjects[0])
+                flow.leave_into_tensor(result, taints, statement.subjects[0])
             else:
-                flow.leave(result, dyes)
+                flow.leave(result, taints)
         elif not (isinstance(event, Construct) and self._keeps_history(event, outputs[0])):
             for output in outputs:
-                flow.colour(output, dyes, inside=self.operation.name not in ("data", "Parameter", "Variable"))
+                flow.add_taints(output, taints, inside=self.operation.name not in ("data", "Parameter", "Variable"))
 
     def _keeps_history(self, event: Construct, output: Tensor) -> bool:
         has_history = any(layer.grad_fn is not None for layer in functorch.wrappers(output))
@@ -189,6 +191,9 @@ class _Backward(_Observation):
     def before(self) -> None:
         if not functorch.is_own_frame(self.operation.frame):
             super().before()
+        if self.trail:
+            for listener in ACTIVE.listeners:
+                listener.began_backward(self.trail)
         self.spoilt = saved.watch_backward(self.roots, self.trail)
 
     def failed(self, error: Exception) -> None:
@@ -197,7 +202,7 @@ class _Backward(_Observation):
             if THREAD.calls:
                 THREAD.blamed.append((error, suspect))
             else:
-                convict(suspect, error=error)
+                report(suspect, error=error)
         elif self.operation.calls:
             super().failed(error)
         elif self.is_plain and not any(root.requires_grad for root in self.roots):
@@ -212,7 +217,7 @@ class _Backward(_Observation):
             CLOCK.spent, CLOCK.is_recording = CLOCK.tick(), False
             saved.release_snapshots()
         for suspect in spoilt:
-            convict(suspect)
+            report(suspect)
         if self.is_plain and not self.operation.calls:
             note_plain_run(differentiated=True)
             cuts.settle_plain(self.roots, None, is_last=frees_graph)

@@ -59,7 +59,7 @@ def _carries(call: Call, tensor: Tensor, wrapper: Tensor | None, plain: Tensor) 
     if mode is Mode.EXPORT:
         return compilers.is_fake(plain)
     if mode is Mode.TRACE:
-        return call.traced in flow.dyes_of(tensor)
+        return call.traced in flow.taints_of(tensor)
     if mode is Mode.FORWARD and call.level == 0:
         with unobserved():
             return functorch.is_dual(plain)

@@ -16,21 +16,22 @@ from .calls import Call, leaves, tensors_in
 from .places import BLAMABLE, ROLES, Spot, spot_of
 
 _NAMESPACES = {"linalg_": "linalg.", "special_": "special.", "fft_": "fft."}
-_AUGMENTED = {f"__i{name}__" for name in ("add", "sub", "mul", "div", "truediv", "floordiv", "mod", "pow")} | {
-    *("__iand__", "__ior__", "__ixor__", "__ilshift__", "__irshift__")
-}
+_AUGMENTED = {
+    "__iadd__", "__isub__", "__imul__", "__idiv__", "__itruediv__", "__ifloordiv__", "__imod__", "__ipow__",
+    "__iand__", "__ior__", "__ixor__", "__ilshift__", "__irshift__",
+}  # fmt: skip
 #: In-place by name, but they change no value.
 _NOT_WRITES = {"requires_grad_", "share_memory_", "detach_", "rename_", "_coalesced_"}
 _BOOKKEEPING = {
-    *("size", "dim", "numel", "stride", "is_contiguous", "is_floating_point", "is_complex", "element_size"),
-    *("_set_grad_enabled", "__len__", "__hash__", "ndimension", "nelement", "storage_offset", "is_inference"),
-}
+    "size", "dim", "numel", "stride", "is_contiguous", "is_floating_point", "is_complex", "element_size",
+    "_set_grad_enabled", "__len__", "__hash__", "ndimension", "nelement", "storage_offset", "is_inference",
+}  # fmt: skip
 _TENSOR_ATTRIBUTES = {"T", "mT", "H", "mH", "real", "imag"}
 #: The plain operations on which the guard has something to say outside any transform.
 _CUTS = {
-    *("data", "data=", "item", "tolist", "__float__", "numpy", "__array__"),
-    *("tensor", "as_tensor", "asarray", "new_tensor", "new", "linspace", "logspace", "arange"),
-}
+    "data", "data=", "item", "tolist", "__float__", "numpy", "__array__",
+    "tensor", "as_tensor", "asarray", "new_tensor", "new", "linspace", "logspace", "arange",
+}  # fmt: skip
 
 
 class Kind(enum.Enum):

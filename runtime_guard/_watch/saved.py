@@ -28,7 +28,7 @@ from .calls import AUTOGRAD, THREAD, stack_of, trail_from
 from .history import CLOCK, Label
 from .operands import memory_of
 from .places import Trail
-from .suspects import Suspect, accuse, details_of, step_at
+from .suspects import Suspect, details_of, step_at, suspect_of
 
 _STALE_DETAILS = re.compile(r"\[\S+ (?P<shape>\[[\d, ]*\])\].* expected version (?P<version>\d+)", re.DOTALL)
 _LARGEST_SNAPSHOT = 1 << 20
@@ -140,10 +140,10 @@ def explain(error: RuntimeError, roots: list[Tensor], backward: Trail | None) ->
     for node, label in [] if LOG.may_be_packed else history.nodes_from(roots):
         memories = set(map(memory_of, graph.stale_values(node, stale[0])))
         if write := next((write for write in writes if write.memory in memories), None):
-            return _accuse_write(write, label, backward)
+            return _suspect_of_write(write, label, backward)
     # A node that writes to a view hides what it saved.
     write = next((write for write in writes if str(list(write.shape)) == stale["shape"]), None)
-    return write and _accuse_write(write, None, backward)
+    return write and _suspect_of_write(write, None, backward)
 
 
 def forget() -> None:
@@ -161,11 +161,11 @@ def _spoilt_nodes(roots: list[Tensor], backward: Trail | None) -> Iterator[tuple
             for write in list(LOG.hidden.get(memory_of(tensor), {}).values()):
                 if write.time > label[0] and write.spoils(tensor):
                     event = replace(write.event, saved=True)
-                    if suspect := _accuse(event, Effect.WRONG, write.trail, label, backward):
+                    if suspect := _suspect_of(event, Effect.WRONG, write.trail, label, backward):
                         yield node, replace(suspect, details=write.details)
 
 
-def _accuse_write(write: _Write, label: Label | None, backward: Trail | None) -> Suspect | None:
+def _suspect_of_write(write: _Write, label: Label | None, backward: Trail | None) -> Suspect | None:
     nodes = [chain[0] for spot in write.trail[:1] for chain in syntax.candidates(spot)]
     symbol = next(filter(None, map(syntax.augmented_symbol, nodes)), None)
     event = Write(
@@ -178,14 +178,16 @@ def _accuse_write(write: _Write, label: Label | None, backward: Trail | None) ->
         saved=True,
         saved_by=label[1].strip("_") if label else "",
     )
-    suspect = _accuse(event, Effect.ERROR, write.trail, label, backward)
+    suspect = _suspect_of(event, Effect.ERROR, write.trail, label, backward)
     return suspect and replace(suspect, details=(("device", str(write.device)), ("shape", str(list(write.shape)))))
 
 
-def _accuse(event: Event, effect: Effect, trail: Trail, label: Label | None, backward: Trail | None) -> Suspect | None:
+def _suspect_of(
+    event: Event, effect: Effect, trail: Trail, label: Label | None, backward: Trail | None
+) -> Suspect | None:
     """`backward` is the trail to a plain backward pass; a transform's own has none."""
     stack = (AUTOGRAD, *event.stack) if backward is not None else event.stack or stack_of(THREAD.calls)
-    suspect = accuse(replace(event, stack=stack), [effect], trail)
+    suspect = suspect_of(replace(event, stack=stack), [effect], trail)
     if suspect:
         notes = [(backward[-1], "the backward pass runs here")] if backward else []
         if label and label[2]:

@@ -21,7 +21,7 @@ from .._private.compilers import is_jit_tracing
 from .._private.functorch import is_lazy
 from . import syntax
 from .calls import Sites, current_sites
-from .marks import Dye
+from .marks import Taint
 from .places import BLAMABLE, Role, Spot, Trail
 
 _CONDITIONS = Conditions(TORCH_VERSION)
@@ -40,7 +40,7 @@ class Suspect:
     asides: tuple[Step, ...] = ()
     #: Where the transforms were called.
     sites: Sites = field(default_factory=current_sites)
-    dye: Dye | None = None
+    taint: Taint | None = None
     #: The value is a Python number or a NumPy array.
     tentative: bool = False
     #: The same facts fit sound code.
@@ -83,7 +83,7 @@ class Suspect:
         return (*steps, *self.asides, step_at(self.trail[0], f"`{self.event.op}` runs here"))
 
 
-def accuse(event: Event, effects: Sequence[Effect], trail: Trail, subject: Tensor | None = None) -> Suspect | None:
+def suspect_of(event: Event, effects: Sequence[Effect], trail: Trail, subject: Tensor | None = None) -> Suspect | None:
     """Return a suspect, if some rule gives the event one of these effects."""
     verdicts = [pair for pair in judge(event, _CONDITIONS) if pair[1].effect in effects]
     if not (verdicts and trail):
@@ -92,9 +92,9 @@ def accuse(event: Event, effects: Sequence[Effect], trail: Trail, subject: Tenso
     return Suspect(event, rule, verdict, trail, details_of(subject))
 
 
-def accuse_of_error(event: Event, trail: Trail, subject: Tensor | None = None) -> Suspect | None:
+def suspect_of_error(event: Event, trail: Trail, subject: Tensor | None = None) -> Suspect | None:
     """Judge an operation that has raised. What a rule calls fragile has then broken."""
-    suspect = accuse(replace(event, reaches_result=True), (*RAISES, Effect.FRAGILE), trail, subject)
+    suspect = suspect_of(replace(event, reaches_result=True), (*RAISES, Effect.FRAGILE), trail, subject)
     if suspect and suspect.verdict.effect is Effect.FRAGILE:
         suspect.verdict, suspect.only_fitting = replace(suspect.verdict, effect=Effect.ERROR), True
     return suspect

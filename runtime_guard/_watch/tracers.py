@@ -13,11 +13,11 @@ from typing import Any
 from tlint.vocabulary.transforms import Layer, Mode
 
 from .._private import compilers, fast_paths, function_modes
-from . import bystander, flow, lifetime
+from . import flow, lifetime, side_effects
 from .calls import THREAD, Call, tensors_in, trail_from
-from .court import COURT, inspecting
-from .marks import Dye
+from .marks import Taint
 from .mode import WATCHER
+from .reporting import ACTIVE, inspecting
 
 
 @contextlib.contextmanager
@@ -29,7 +29,7 @@ def standing_aside() -> Iterator[None]:
         with function_modes.switched(WATCHER, on=False):
             yield
     finally:
-        if COURT.listeners:
+        if ACTIVE.listeners:
             fast_paths.hide(WATCHER)
     error = sys.exc_info()[1]
     if isinstance(error, Exception) and error is not handling and not compilers.is_dynamos(error):
@@ -61,7 +61,7 @@ def compile_frame(original: Callable[..., Any], *args: Any, **kwargs: Any) -> An
 
 def note_traced_line(original: Callable[[Any, int], None], translator: Any, line: int) -> None:
     path = compilers.traced_code(translator).co_filename
-    if THREAD.calls and (path, line) in COURT.lines:
+    if THREAD.calls and (path, line) in ACTIVE.lines:
         THREAD.calls[-1].lines.add((path, line, ""))
     original(translator, line)
 
@@ -85,14 +85,14 @@ def _watched(layer: Layer, function: object, arguments: object, run: Callable[[]
     with inspecting():
         lifetime.begin(call, arguments)
         if layer.mode is Mode.TRACE:
-            call.traced = Dye(differentiable=False)
+            call.traced = Taint(differentiable=False)
             for tensor in tensors_in(arguments):
-                flow.colour(tensor, frozenset([call.traced]))
+                flow.add_taints(tensor, frozenset([call.traced]))
     try:
         if layer.mode is Mode.COMPILE:
             result = run()
         else:
-            with function_modes.switched(WATCHER, on=True), bystander.watching(on=layer.mode is Mode.TRACE):
+            with function_modes.switched(WATCHER, on=True), side_effects.watching(on=layer.mode is Mode.TRACE):
                 result = run()
     except BaseException as error:
         is_break = layer.mode is Mode.COMPILE and not layer.fullgraph and compilers.is_graph_break(error)

@@ -12,19 +12,19 @@ from typing import Any
 
 from torch import Tensor
 
-from tlint.confirm.records import Evidence
 from tlint.vocabulary.events import TransformMisuse
+from tlint.vocabulary.evidence import Evidence
 from tlint.vocabulary.findings import Effect
 from tlint.vocabulary.transforms import Layer, Mode
 
 from .._private import function_modes, functorch
-from . import bystander, cuts, failures, flow, lifetime
+from . import cuts, failures, flow, lifetime, side_effects
 from .calls import THREAD, Call, live_calls, stack_of, tensors_in, trail_from
-from .court import convict, inspecting
-from .marks import Dye
+from .marks import Taint
 from .mode import WATCHER
 from .places import Role, callers, issuer, spot_of
-from .suspects import RAISES, accuse
+from .reporting import inspecting, report
+from .suspects import RAISES, suspect_of
 
 __tracebackhide__ = True
 
@@ -79,7 +79,7 @@ def _begin(mode: Mode, level: int, randomness: str, frame: FrameType) -> None:
             lifetime.begin(begun, functorch.arguments_of(owner))
             call = begun
             if call.sampled and call.explicit:
-                undo.enter_context(bystander.watching())
+                undo.enter_context(side_effects.watching())
             if call.explicit and mode is Mode.VMAP:
                 _check_keywords(call, owner)
     _LEVELS.open.append((call, undo))
@@ -106,7 +106,7 @@ def check_arguments(mode: Mode, original: Callable[..., Any], *args: Any, **kwar
                 subject = next(iter(tensors_in(args)), None)
                 if suspect := failures.misuse(error, stack, trail_from(frame), subject):
                     THREAD.explained = error if THREAD.calls else None
-                    convict(suspect, error=error)
+                    report(suspect, error=error)
         raise
 
 
@@ -114,13 +114,13 @@ def apply_custom_function(original: Callable[..., Any], kind: type, *args: Any, 
     apply = issuer(sys._getframe(1))
     caller = apply.f_back or apply
     calls, arguments = live_calls(), tensors_in((args, kwargs))
-    dyes, doubt = frozenset[Dye](), None
+    taints, doubt = frozenset[Taint](), None
     # Torch applies it again for each level, as a Function of its own making.
     if calls and spot_of(caller).role is not Role.MACHINERY:
         with inspecting():
             event, trail = failures.custom_function(kind, arguments, calls), trail_from(caller)
-            dyes = cuts.open_cuts(event, trail, arguments, calls)
-            if doubt := accuse(replace(event, reaches_result=True), RAISES, trail, next(iter(arguments), None)):
+            taints = cuts.open_cuts(event, trail, arguments, calls)
+            if doubt := suspect_of(replace(event, reaches_result=True), RAISES, trail, next(iter(arguments), None)):
                 for call in calls:
                     call.doubt = doubt
     try:
@@ -130,9 +130,9 @@ def apply_custom_function(original: Callable[..., Any], kind: type, *args: Any, 
             THREAD.blamed.append((error, doubt))
         raise
     with inspecting():
-        dyes |= flow.dyes_in(arguments)
-        for output in tensors_in(result) if dyes else ():
-            flow.colour(output, dyes)
+        taints |= flow.taints_in(arguments)
+        for output in tensors_in(result) if taints else ():
+            flow.add_taints(output, taints)
     return result
 
 
@@ -184,5 +184,5 @@ def _check_keywords(call: Call, owner: FrameType) -> None:
         if isinstance(value, Tensor) and value.ndim and any(value.shape[0] == batch.shape[0] for batch in batches):
             detail = f"`{keyword}` is as long as the batch, but a keyword argument is not mapped"
             event = TransformMisuse(stack=stack_of(live_calls()), op="vmap", problem="batch_by_keyword", detail=detail)
-            if suspect := accuse(event, [Effect.WRONG], call.site, value):
-                convict(suspect, Evidence.FITTING)
+            if suspect := suspect_of(event, [Effect.WRONG], call.site, value):
+                report(suspect, Evidence.FITTING)

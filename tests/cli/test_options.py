@@ -134,7 +134,8 @@ def test_rule_lists_and_explains(tlint):
     assert explanation.startswith("# data-read (TL101)\n")
     assert tlint("rule --all").stdout.count("## Mended") >= len(known_rules())
     assert json.loads(tlint("rule TL101 --output-format json").stdout)[0]["name"] == "data-read"
-    assert tlint("rule TL000").exit_code == 2
+    assert tlint("rule TL000").stdout.startswith("# const-write (TL000)\n")
+    assert tlint("rule TL001").exit_code == 2
 
 
 def test_version_and_completion(tlint):

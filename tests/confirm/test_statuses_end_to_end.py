@@ -99,8 +99,11 @@ grad(on_device)(x[0])
 traced(x)
 attempt(run_branch)
 attempt(lambda: untraceable(x))
+(x * torch.ones(2, requires_grad=True)).sum().backward()
 if IS_SET:
     vmap(never)(x)
+    vmap(fill)(torch.ones(4, 2))
+    torch.ones(1, requires_grad=True).exp().backward()
 """
 
 
@@ -161,7 +164,12 @@ def test_what_was_seen_is_shown(result):
 
 def test_the_sites_that_never_ran_are_listed(result):
     lines = [PROGRAM.split("\n")[site["line"] - 1].strip() for site in result.report["unexercised"]]
-    assert lines == ["unused = vmap(torch.cos)", "vmap(never)(x)"]
+    assert lines == [
+        "unused = vmap(torch.cos)",
+        "vmap(never)(x)",
+        "vmap(fill)(torch.ones(4, 2))",
+        "torch.ones(1, requires_grad=True).exp().backward()",
+    ]
 
 
 def test_the_commands_output_goes_to_stderr_and_its_own_sitecustomize_runs(result):

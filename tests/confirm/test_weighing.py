@@ -10,9 +10,11 @@ import torch
 from runtime_guard import GuardError
 from runtime_guard._recorder.recorder import Recorder
 from runtime_guard._watch.hooks import listening
-from tlint.confirm.records import Brief, Evidence, Notice, Run, Sighting, encode, log_path, read_records
-from tlint.confirm.statuses import Testimony as Heard
-from tlint.confirm.statuses import weigh
+from tlint.cli.confirm import _check_was_watched
+from tlint.confirm.records import Brief, Notice, Run, encode, log_path, read_records
+from tlint.confirm.statuses import Recording, weigh
+from tlint.errors import TlintError
+from tlint.vocabulary.evidence import Detection, Evidence
 from tlint.vocabulary.findings import Effect, Finding, Span, Step
 
 PATH = "/project/main.py"
@@ -23,9 +25,9 @@ def claim(line=5, *, path=PATH, code="TL101", effect=Effect.WRONG, transforms=("
     return Finding(code, "rule", effect, Span(path, line, 1, line, 9), "", "", transforms, trace, **more)
 
 
-def sighting(evidence, **facts):
+def detection(evidence, **facts):
     finding = claim(**facts)
-    return Sighting(finding, evidence, (PATH, finding.span.line))
+    return Detection(finding, evidence, (PATH, finding.span.line))
 
 
 def run(end="returned", *, transforms=("grad",), site=9, device="cpu", **more):
@@ -33,7 +35,7 @@ def run(end="returned", *, transforms=("grad",), site=9, device="cpu", **more):
 
 
 def statuses(claims, records, flows=None):
-    return [finding.status for finding in weigh(claims, Heard.of(records), lambda *_: flows)]
+    return [finding.status for finding in weigh(claims, Recording.of(records), lambda *_: flows)]
 
 
 @pytest.mark.parametrize(
@@ -47,18 +49,18 @@ def statuses(claims, records, flows=None):
     ],
 )
 def test_weaker_evidence_needs_more_from_the_analyzer(evidence, discovered_when):
-    assert {flows for flows in (True, None, False) if statuses([], [sighting(evidence)], flows)} == discovered_when
-    assert statuses([claim()], [sighting(evidence)]) == ["confirmed"]
+    assert {flows for flows in (True, None, False) if statuses([], [detection(evidence)], flows)} == discovered_when
+    assert statuses([claim()], [detection(evidence)]) == ["confirmed"]
 
 
 def test_a_cleared_suspect_confirms_nothing():
-    assert statuses([claim()], [sighting(Evidence.PENDING), sighting(Evidence.CLEARED), run()]) == ["refuted"]
+    assert statuses([claim()], [detection(Evidence.PENDING), detection(Evidence.CLEARED), run()]) == ["refuted"]
 
 
-def test_a_sighting_backs_only_the_claim_that_it_fits_best():
+def test_a_detection_backs_only_the_claim_that_it_fits_best():
     other = replace(claim(), span=Span(PATH, 5, 20, 5, 29))
-    assert statuses([other, claim()], [sighting(Evidence.SEEN), run()]) == ["refuted", "confirmed"]
-    assert statuses([claim()], [sighting(Evidence.SEEN, line=6)]) == ["not-reached", "discovered"]
+    assert statuses([other, claim()], [detection(Evidence.SEEN), run()]) == ["refuted", "confirmed"]
+    assert statuses([claim()], [detection(Evidence.SEEN, line=6)]) == ["not-reached", "discovered"]
 
 
 @pytest.mark.parametrize(
@@ -108,7 +110,7 @@ def test_compiled_code_that_returns_refutes_no_wrong_gradient():
 
 
 def test_records_survive_their_file_and_a_torn_last_line(tmp_path):
-    records = [sighting(Evidence.SEEN, details=(("shape", "[2]"),)), run(), Notice("watching")]
+    records = [detection(Evidence.SEEN, details=(("shape", "[2]"),)), run(), Notice("watching")]
     with open(log_path(tmp_path), "wb") as log:
         log.write(b"".join(map(encode, records)) + encode(run())[:20])
     assert list(read_records(tmp_path)) == records
@@ -132,8 +134,52 @@ def test_the_recorder_lets_faults_go_on_and_stops_only_a_crash(tmp_path):
             torch.func.grad(functions[3])(x)
         functions[1](x).backward()
         recorder.finish()
-    testimony = Heard.of(list(read_records(tmp_path)))
-    seen = {each.finding.span.line - first: each.finding.effect.value for each in testimony.sightings}
+    recording = Recording.of(list(read_records(tmp_path)))
+    seen = {each.finding.span.line - first: each.finding.effect.value for each in recording.detections}
     assert seen == {1: "wrong", 3: "error", 4: "crash"}
     claims = [claim(first + 2, path=__file__, site=first + 8, transforms=(name,)) for name in ("grad", "backward")]
-    assert [finding.status for finding in weigh(claims, testimony, lambda *_: None)][:2] == ["refuted"] * 2
+    assert [finding.status for finding in weigh(claims, recording, lambda *_: None)][:2] == ["refuted"] * 2
+
+
+def test_an_exception_that_was_caught_is_no_discovery_if_the_process_then_ends(tmp_path):
+    written = []
+
+    def function(x):
+        with contextlib.suppress(RuntimeError):
+            x.item()
+        written.extend(read_records(tmp_path))
+        return x
+
+    with listening(Recorder(str(tmp_path), Brief([__file__], []))):
+        torch.vmap(function)(torch.ones(2))
+    assert [each.evidence for each in Recording.of(written).detections] == [Evidence.FITTING]
+    assert statuses([], written) == []
+    assert Recording.of(list(read_records(tmp_path))).detections == []
+
+
+def test_two_faults_of_a_library_behind_one_line_are_judged_apart():
+    first, second = (replace(claim(), trace=(*claim().trace, Step("/lib/a.py", line, ""))) for line in (1, 2))
+    seen = Detection(second, Evidence.SEEN, ("/lib/a.py", 2))
+    assert statuses([first, second], [seen]) == ["not-reached", "confirmed"]
+    assert statuses([first], [seen]) == ["not-reached", "discovered"]
+
+
+@pytest.mark.parametrize(
+    ("claimed", "records", "reason"),
+    [
+        (claim(), [run()], "the line ran inside `grad` without this fault"),
+        (claim(path="/project/study.ipynb"), [], "a notebook cannot be confirmed"),
+        (claim(), [Notice("watching"), Notice("covered"), Notice("unwatched")], "did not start in every process"),
+    ],
+)
+def test_a_claim_that_was_not_seen_has_a_reason(claimed, records, reason):
+    (finding,) = weigh([claimed], Recording.of(records), lambda *_: None)
+    assert reason in dict(finding.details)["reason"]
+
+
+def test_a_guard_that_did_not_start_is_never_passed_over(capsys):
+    failure = Notice("unwatched", "the guard cannot start")
+    _check_was_watched([Notice("watching"), failure, failure])
+    assert capsys.readouterr().err == "warning: a process was not watched: the guard cannot start\n"
+    with pytest.raises(TlintError, match=r"^the guard cannot start$"):
+        _check_was_watched([failure])

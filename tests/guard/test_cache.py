@@ -184,3 +184,18 @@ def test_random_writes_to_random_views_never_leave_it_stale(compare_values):
         else:
             assert torch.equal(snapshot(view), view)
     assert len(calls) < 200
+
+
+def test_a_result_that_could_change_unseen_is_not_kept():
+    doubled, x = cache_until_modified(lambda x: np.array((x * 2).tolist())), torch.ones(2)
+    doubled(x)[0] = 7
+    assert doubled(x).tolist() == [2, 2]
+
+
+def test_a_module_may_hold_a_set_and_its_own_parent():
+    size, calls = counted(lambda module: len(module.tags))
+    module = nn.Identity()
+    module.tags, module.parent = {1}, [module]
+    assert (size(module), size(module), len(calls)) == (1, 1, 1)
+    module.tags.add(2)
+    assert size(module) == 2

@@ -86,7 +86,9 @@ def test_the_kernels_stay_while_another_thread_may_be_inside_one(monkeypatch):
 def test_a_thread_that_waits_does_not_keep_the_kernels(monkeypatch):
     with ThreadPoolExecutor(1) as pool:
         worker = pool.submit(threading.get_ident).result()
-        time.sleep(0.2)  # Until it is back at its queue.
+        # Until it is back at its queue.
+        while sys._current_frames()[worker].f_code.co_name != "_worker":
+            time.sleep(0.01)
         frames = sys._current_frames()
         monkeypatch.setattr(
             sys, "_current_frames", lambda: {key: frames[key] for key in (worker, threading.get_ident())}

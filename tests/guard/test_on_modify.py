@@ -140,7 +140,25 @@ def test_handing_out_memory_counts_as_a_write():
 
 
 def test_wrong_arguments_are_named():
-    with pytest.raises(TypeError, match="takes a tensor, not Linear"):
-        on_modify(torch.nn.Linear(1, 1), print)
+    with pytest.raises(TypeError, match="a module or a pytree of them, not int"):
+        on_modify(1, print)
     with pytest.raises(TypeError, match="must be callable, not NoneType"):
         on_modify(torch.ones(1), None)
+
+
+def test_a_module_or_a_pytree_is_hooked_whole():
+    norm, extra, seen = torch.nn.BatchNorm1d(2), torch.ones(2), []
+    with on_modify({"norm": norm, "rest": [extra]}, lambda write: (seen.append(write.op), extra.neg_())):
+        norm.weight.data.mul_(2)
+        norm.running_mean.add_(1)
+        extra.zero_()
+    norm.bias.data.zero_()
+    assert seen == ["mul_", "add_", "zero_"]
+
+
+def test_no_hook_stays_if_one_tensor_cannot_be_watched():
+    tensor, seen = torch.ones(2), []
+    with pytest.raises(RuntimeError, match="no ordinary storage"):
+        on_modify([tensor, torch.nn.LazyLinear(1)], seen.append)
+    tensor.zero_()
+    assert seen == []

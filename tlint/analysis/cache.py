@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import tlint
 from tlint.program.files import Files
-from tlint.vocabulary.findings import Edit, Effect, Finding, Fix, Span, Step
+from tlint.vocabulary.findings import Finding, Step
 
 from .request import Request
 from .results import Result
@@ -127,15 +127,5 @@ def _fingerprint(request: Request) -> str:
 
 def _decode(stored: dict[str, Any]) -> Result:
     fields = {**stored, **{name: [Step(**step) for step in stored[name]] for name in _STEP_LISTS}}
-    fields |= {name: [_decode_finding(each) for each in stored[name]] for name in ("findings", "presumed_findings")}
+    fields |= {name: [Finding.from_dict(each) for each in stored[name]] for name in ("findings", "presumed_findings")}
     return Result(**fields)
-
-
-def _decode_finding(stored: dict[str, Any]) -> Finding:
-    fix = stored["fix"]
-    if fix:
-        edits = tuple(Edit(Span(**edit["span"]), edit["text"]) for edit in fix["edits"])
-        fix = Fix(fix["title"], edits, fix["safe"], tuple(fix["imports"]))
-    parts = {"effect": Effect(stored["effect"]), "span": Span(**stored["span"]), "fix": fix, "details": ()}
-    parts |= {"transforms": tuple(stored["transforms"]), "trace": tuple(Step(**step) for step in stored["trace"])}
-    return Finding(**{**stored, **parts})

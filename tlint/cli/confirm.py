@@ -56,9 +56,9 @@ def confirm(paths: tuple[str, ...], options: Options) -> None:
     result = command.run(words, Brief(sorted(project_files), sorted(lines)), keep_stdout=keep_stdout)
     _check_was_watched(result.records)
 
-    testimony = statuses.Testimony.of(result.records)
-    report = session.report(_with_statuses(outcome, testimony, session))
-    idle = statuses.unexercised((site for site in outcome.sites if site.path in session.files), testimony)
+    recording = statuses.Recording.of(result.records)
+    report = session.report(_with_statuses(outcome, recording, session))
+    idle = statuses.unexercised((site for site in outcome.sites if site.path in session.files), recording)
     listing = Listing("unexercised", "Transform sites that the command never ran", idle)
     sys.exit(publish(apply_once(session, replace(report, listings=(listing,), failure=result.failure)), session))
 
@@ -68,7 +68,7 @@ def _project_files(session: Session) -> list[tuple[str, ...]]:
     return [request.project_files for request in requests.values()]
 
 
-def _with_statuses(outcome: Outcome, testimony: statuses.Testimony, session: Session) -> Outcome:
+def _with_statuses(outcome: Outcome, recording: statuses.Recording, session: Session) -> Outcome:
     oracles: dict[tuple[str, ...], Callable[[str, int], bool | None]] = {}
 
     @cache
@@ -82,14 +82,19 @@ def _with_statuses(outcome: Outcome, testimony: statuses.Testimony, session: Ses
         """As for `check`, a fault is reported when the way to it touches a PATH."""
         return finding.status != "discovered" or any(step.path in session.files for step in finding.trace)
 
-    return replace(outcome, findings=tuple(filter(is_wanted, statuses.weigh(outcome.findings, testimony, flows))))
+    return replace(outcome, findings=tuple(filter(is_wanted, statuses.weigh(outcome.findings, recording, flows))))
 
 
 def _check_was_watched(records: Sequence[Record]) -> None:
     """A launcher may run on a Python of its own, so what one process lacks matters only if none was watched."""
-    notices = [record for record in records if isinstance(record, Notice)]
-    if any(notice.kind == "watching" for notice in notices):
+    notices = dict.fromkeys(record for record in records if isinstance(record, Notice))
+    failures = [notice.text for notice in notices if notice.kind == "unwatched"]
+    if Notice("watching") in notices:
+        for failure in failures:
+            click.echo(f"warning: a process was not watched: {failure}", err=True)
         return
-    if troubles := dict.fromkeys(notice.text for notice in notices if notice.kind == "trouble"):
-        raise TlintError(f"{'; '.join(troubles)}. The command's environment needs torch and `torch-tlint[guard]`")
+    if failures:
+        raise TlintError("; ".join(failures))
+    if lacking := [notice.text for notice in notices if notice.kind == "lacking"]:
+        raise TlintError(f"{'; '.join(lacking)}. The command's environment needs torch and `torch-tlint[guard]`")
     click.echo("warning: nothing was watched: no Python imported torch, or it ignores PYTHONPATH (-E, -I)", err=True)

@@ -8,6 +8,7 @@ import click
 
 from tlint.cli.options import complete_rules
 from tlint.cli.terminal import write_output
+from tlint.judging.const_write import CONST_WRITE
 from tlint.judging.selection import known_rules, resolve
 
 
@@ -17,7 +18,10 @@ from tlint.judging.selection import known_rules, resolve
 @click.option("--output-format", type=click.Choice(["text", "json"]), default="text", help="The default is text.")
 def rule(label: str | None, explain_all: bool, output_format: str) -> None:
     """List the rules, or explain one with a faulty and a mended example."""
-    rules = [rule for rule in known_rules() if label is None or rule.code in resolve(label)]
+    if label and label.lower() in (CONST_WRITE.code.lower(), CONST_WRITE.name):
+        rules = [CONST_WRITE]
+    else:
+        rules = [rule for rule in known_rules() if label is None or rule.code in resolve(label)]
     rows = [(rule.code, rule.name, rule.manual.partition("\n")[0], rule.manual) for rule in rules]
     if output_format == "json":
         keys = ("code", "name", "summary", "explanation")

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 
-from tlint.confirm.records import Evidence, Line, Run, Sighting
+from tlint.confirm.records import Run
 from tlint.sources.store import Sources
+from tlint.vocabulary.evidence import Detection, Evidence, Line
 from tlint.vocabulary.findings import Finding, Step
 
 #: The analyzer and the guard may know one transform by different names.
@@ -17,6 +18,8 @@ _PARTS = {
     "linearize": ("jvp",),
 }
 PLAIN = "backward"
+#: A line that calls what it transforms: `vmap(f)(x)`, or a transform that takes the arguments too.
+_CALLS_AT_ONCE = re.compile(r"\)\(|\b(jvp|vjp|linearize)\(")
 
 
 def fault_of(claim: Finding) -> Line:
@@ -36,14 +39,14 @@ def trace_lines(finding: Finding) -> set[Line]:
     return {(step.path, step.line) for step in finding.trace} | lines_of(finding)
 
 
-def likeness(claim: Finding, sighting: Sighting) -> tuple[bool, ...] | None:
-    """Return how well a sighting fits a claim, or `None` if it is of another fault."""
-    seen = sighting.finding
+def likeness(claim: Finding, detection: Detection) -> tuple[bool, ...] | None:
+    """Return how well a detection fits a claim, or `None` if it is of another fault."""
+    seen = detection.finding
     same_rule = seen.code == claim.code
     same_line = not lines_of(claim).isdisjoint(lines_of(seen))
     # A lazy layer or a transform's misuse has several fair addresses, which lie on one another's traces.
-    on_the_way = same_rule and (fault_of(claim) in trace_lines(seen) or sighting.fault in trace_lines(claim))
-    if not (same_line or on_the_way) or not (same_rule or sighting.evidence is Evidence.SEEN):
+    on_the_way = same_rule and (fault_of(claim) in trace_lines(seen) or detection.fault in trace_lines(claim))
+    if not (same_line or on_the_way) or not (same_rule or detection.evidence is Evidence.SEEN):
         return None
     same_anchor = (seen.span.path, seen.span.line) == (claim.span.path, claim.span.line)
     overlaps = same_anchor and seen.span.column < claim.span.end_column and claim.span.column < seen.span.end_column
@@ -69,8 +72,13 @@ def is_under(claim: Finding, run: Run, sources: Sources) -> bool:
 
 def starts(site: Step, run: Run, sources: Sources) -> bool:
     """Tell whether a run is of a function that was transformed on this line, which may be far from its call."""
-    words = re.findall(r"\w+", sources.line(site.path, site.line))
-    return (site.path, site.line) in run.sites or not set(words).isdisjoint(run.words)
+    if (site.path, site.line) in run.sites:
+        return True
+    text = sources.line(site.path, site.line)
+    # Code that was compiled for one site serves another without a run of its own.
+    if _CALLS_AT_ONCE.search(text) and "compile" not in run.transforms:
+        return False
+    return not set(re.findall(r"\w+", text)).isdisjoint(run.words)
 
 
 def _is_in_torch(path: str) -> bool:

@@ -6,35 +6,17 @@ Each process appends lines of JSON to a file of its own, so what it wrote outlas
 from __future__ import annotations
 
 import dataclasses
-import enum
 import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tlint.vocabulary.findings import Effect, Finding, Span, Step
+from tlint.vocabulary.evidence import Detection, Evidence, Line
+from tlint.vocabulary.findings import Finding
 
 _BRIEF = "brief.json"
 _LOG_SUFFIX = ".jsonl"
-
-Line = tuple[str, int]
-
-
-class Evidence(enum.IntEnum):
-    """How much of a fault the guard saw, least first."""
-
-    #: The operation is about to run. If nothing follows, the process died or the transform failed.
-    PENDING = enum.auto()
-    #: The value did not reach the result after all.
-    CLEARED = enum.auto()
-    #: The facts fit a fault, but they also fit sound code, so they can only back a claim.
-    FITTING = enum.auto()
-    #: The value left torch, where the guard cannot follow it.
-    LOST = enum.auto()
-    #: It left torch, and some computed number then came in and reached the result.
-    LIKELY = enum.auto()
-    SEEN = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -57,16 +39,6 @@ class Brief:
 
 
 @dataclass(frozen=True)
-class Sighting:
-    finding: Finding
-    evidence: Evidence
-    #: The last line outside torch on the way to the operation.
-    fault: Line
-    #: The value is a Python number or a NumPy array, so the guard does not stop the program for it.
-    tentative: bool = False
-
-
-@dataclass(frozen=True)
 class Run:
     """A transform was called. With no transforms, it lists lines that ran outside any."""
 
@@ -78,7 +50,7 @@ class Run:
     words: tuple[str, ...]
     #: The claims' lines that ran inside it, each with a kind of device, or "" if no tensor was seen there.
     lines: tuple[tuple[str, int, str], ...]
-    #: `explained` is a failure that a sighting accounts for.
+    #: `explained` is a failure that a detection accounts for.
     end: Literal["began", "returned", "explained", "failed"]
     #: The lines that its exception came through, innermost first, and what a finding tied to it shows.
     raised: tuple[Line, ...] = ()
@@ -87,13 +59,16 @@ class Run:
 
 @dataclass(frozen=True)
 class Notice:
-    """`watching` and `covered` (coverage measured the whole process) have no text; `trouble` says what went wrong."""
+    """`watching` and `covered` (coverage measured the whole process) have no text.
 
-    kind: Literal["watching", "covered", "trouble"]
+    `lacking` names a package that the process cannot import, and `unwatched` says why the guard did not start.
+    """
+
+    kind: Literal["watching", "covered", "lacking", "unwatched"]
     text: str = ""
 
 
-Record = Sighting | Run | Notice
+Record = Detection | Run | Notice
 
 
 def log_path(folder: str) -> str:
@@ -119,12 +94,8 @@ def _decode(fields: dict[str, Any]) -> Record:
         return Notice(**fields)
     if kind == Run.__name__:
         return Run(**{name: _tuples(value) for name, value in fields.items()})
-    found = fields["finding"]
-    parts = {name: _tuples(value) for name, value in found.items()}
-    parts.update(effect=Effect(found["effect"]), span=Span(**found["span"]))
-    parts.update(trace=tuple(Step(**step) for step in found["trace"]))
-    finding = Finding(**parts)
-    return Sighting(finding, Evidence(fields["evidence"]), _tuples(fields["fault"]), fields["tentative"])
+    finding = Finding.from_dict(fields["finding"])
+    return Detection(finding, Evidence(fields["evidence"]), _tuples(fields["fault"]), fields["tentative"])
 
 
 def _tuples(value: Any) -> Any:

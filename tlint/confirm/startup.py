@@ -10,7 +10,7 @@ import sys
 
 
 def _complain(folder: str, lacking: str) -> None:
-    notice = {"record": "Notice", "kind": "trouble", "text": f"{sys.executable} cannot import {lacking}"}
+    notice = {"record": "Notice", "kind": "lacking", "text": f"{sys.executable} cannot import {lacking}"}
     with open(os.path.join(folder, f"{os.getpid()}.jsonl"), "a") as log:
         log.write(json.dumps(notice) + "\n")
 

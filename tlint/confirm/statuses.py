@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tlint.confirm import claims
-from tlint.confirm.records import Evidence, Notice, Record, Run, Sighting
+from tlint.confirm.records import Notice, Record, Run
 from tlint.sources.store import Sources
+from tlint.sources.text import is_notebook
+from tlint.vocabulary.evidence import Detection, Evidence
 from tlint.vocabulary.findings import Effect, Finding, Step
 
 #: Whether the value that is cut off on a line flows back into the transform's result, if the analyzer can tell.
@@ -24,86 +26,92 @@ _NOT_A_GPU = ("", "cpu", "meta")
 
 
 @dataclass(frozen=True)
-class Testimony:
+class Recording:
     """All that the processes of one command recorded."""
 
-    sightings: list[Sighting]
+    detections: list[Detection]
     runs: list[Run]
-    #: Every process was measured, so a line that none reports never ran.
+    #: Every watched process was measured, so a line that none reports never ran there.
     is_complete: bool
+    #: The guard failed to start in some process.
+    has_gaps: bool
     sources: Sources
 
     @classmethod
-    def of(cls, records: Sequence[Record]) -> Testimony:
+    def of(cls, records: Sequence[Record]) -> Recording:
         kinds = [record.kind for record in records if isinstance(record, Notice)]
-        sightings = list(_strongest(record for record in records if isinstance(record, Sighting)))
+        detections = list(_strongest(record for record in records if isinstance(record, Detection)))
         runs = list(dict.fromkeys(record for record in records if isinstance(record, Run)))
-        return cls(sightings, runs, 0 < kinds.count("watching") <= kinds.count("covered"), Sources())
+        is_complete = 0 < kinds.count("watching") <= kinds.count("covered")
+        return cls(detections, runs, is_complete, "unwatched" in kinds, Sources())
 
 
-def weigh(claimed: Sequence[Finding], testimony: Testimony, ask: AskFlow) -> list[Finding]:
+def weigh(claimed: Sequence[Finding], recording: Recording, ask: AskFlow) -> list[Finding]:
     """Return the claims and the discoveries, each with its status."""
-    backing: dict[Finding, Sighting] = {}
+    backing: dict[Finding, Detection] = {}
     discovered = []
-    for sighting in testimony.sightings:
-        fits = {claim: likeness for claim in claimed if (likeness := claims.likeness(claim, sighting))}
+    for detection in recording.detections:
+        fits = {claim: likeness for claim in claimed if (likeness := claims.likeness(claim, detection))}
         for claim in fits:
             if fits[claim] == max(fits.values()):
-                backing.setdefault(claim, sighting)
-        if not fits and _stands_alone(sighting, ask):
-            discovered.append(replace(sighting.finding, status="discovered"))
-    judged = [_confirmed(claim, backing[claim]) if claim in backing else _unseen(claim, testimony) for claim in claimed]
+                backing.setdefault(claim, detection)
+        if not fits and _stands_alone(detection, ask):
+            discovered.append(replace(detection.finding, status="discovered"))
+    judged = [_confirmed(claim, backing[claim]) if claim in backing else _unseen(claim, recording) for claim in claimed]
     return judged + discovered
 
 
-def unexercised(sites: Iterable[Step], testimony: Testimony) -> tuple[Step, ...]:
+def unexercised(sites: Iterable[Step], recording: Recording) -> tuple[Step, ...]:
     """Return the transform sites that the command never called."""
 
     def is_exercised(site: Step) -> bool:
-        runs = (run for run in testimony.runs if claims.names_of((site.note,)) <= claims.names_of(run.transforms))
-        return any(site.note == claims.PLAIN or claims.starts(site, run, testimony.sources) for run in runs)
+        runs = (run for run in recording.runs if claims.names_of((site.note,)) <= claims.names_of(run.transforms))
+        return any(claims.starts(site, run, recording.sources) for run in runs)
 
     return tuple(site for site in sites if not is_exercised(site))
 
 
-def _strongest(sightings: Iterable[Sighting]) -> Iterator[Sighting]:
-    """Yield one sighting of each fault, the best first."""
-    best: dict[object, Sighting] = {}
-    for sighting in sorted(sightings, key=_strength, reverse=True):
-        best.setdefault((sighting.finding.code, sighting.finding.span, sighting.fault), sighting)
-    for sighting in best.values():
-        if sighting.evidence is Evidence.PENDING:
+def _strongest(detections: Iterable[Detection]) -> Iterator[Detection]:
+    """Yield one detection of each fault, the best first."""
+    best: dict[object, Detection] = {}
+    for detection in sorted(detections, key=_strength, reverse=True):
+        best.setdefault((detection.finding.code, detection.finding.span, detection.fault), detection)
+    for detection in best.values():
+        if detection.evidence is Evidence.PENDING:
             # The process died. An operation that should raise never returned; a cut value was still on its way.
             yield replace(
-                sighting, evidence=Evidence.LIKELY if sighting.finding.effect is Effect.WRONG else Evidence.SEEN
+                detection, evidence=Evidence.LIKELY if detection.finding.effect is Effect.WRONG else Evidence.SEEN
             )
-        elif sighting.evidence is not Evidence.CLEARED:
-            yield sighting
+        elif detection.evidence is Evidence.RAISED:
+            # The function may have caught the exception.
+            yield replace(detection, evidence=Evidence.FITTING)
+        elif detection.evidence is not Evidence.CLEARED:
+            yield detection
 
 
-def _strength(sighting: Sighting) -> tuple[int, int, int]:
-    return sighting.evidence, sighting.finding.effect.severity, len(sighting.finding.trace)
+def _strength(detection: Detection) -> tuple[int, int, int]:
+    return detection.evidence, detection.finding.effect.severity, len(detection.finding.trace)
 
 
-def _stands_alone(sighting: Sighting, ask: AskFlow) -> bool:
-    if sighting.evidence in (Evidence.SEEN, Evidence.FITTING):
-        return sighting.evidence is Evidence.SEEN
-    flows = ask(*sighting.fault)
-    return sighting.evidence is Evidence.LIKELY if flows is None else flows
+def _stands_alone(detection: Detection, ask: AskFlow) -> bool:
+    if detection.evidence in (Evidence.SEEN, Evidence.FITTING):
+        return detection.evidence is Evidence.SEEN
+    flows = ask(*detection.fault)
+    return detection.evidence is Evidence.LIKELY if flows is None else flows
 
 
-def _confirmed(claim: Finding, sighting: Sighting) -> Finding:
-    seen = sighting.finding
+def _confirmed(claim: Finding, detection: Detection) -> Finding:
+    seen = detection.finding
     if claim.effect is Effect.FRAGILE:
         claim = replace(claim, effect=seen.effect, message=seen.message)
     # The guard may have followed the fault further, such as into a library.
-    trace = claim.trace if sighting.fault in claims.trace_lines(claim) else seen.trace
+    trace = claim.trace if detection.fault in claims.trace_lines(claim) else seen.trace
     return replace(claim, status="confirmed", details=seen.details, trace=trace)
 
 
-def _unseen(claim: Finding, testimony: Testimony) -> Finding:
+def _unseen(claim: Finding, recording: Recording) -> Finding:
     lines = claims.lines_of(claim)
-    runs = [run for run in testimony.runs if claims.is_under(claim, run, testimony.sources)]
+    runs = [run for run in recording.runs if claims.is_under(claim, run, recording.sources)]
     for run in runs:
         if run.raised and run.raised[0] in lines and _is_refusal(run) and claim.effect is not Effect.WRONG:
             effect = Effect.ERROR if claim.effect is Effect.FRAGILE else claim.effect
@@ -114,8 +122,10 @@ def _unseen(claim: Finding, testimony: Testimony) -> Finding:
     on_gpu = bool(devices.difference(_NOT_A_GPU))
     if devices and not has_failed and (on_gpu or not claim.needs_gpu):
         shown = ", ".join(sorted(filter(None, devices)))
-        return replace(claim, status="refuted", details=(("device", shown),) if shown else ())
-    return replace(claim, status="not-reached", details=(("reason", _reason(claim, runs, testimony)),))
+        reason = f"the line ran inside `{' > '.join(claim.transforms)}` without this fault, on the command's inputs"
+        details = (("reason", reason), ("device", shown))
+        return replace(claim, status="refuted", details=tuple(pair for pair in details if pair[1]))
+    return replace(claim, status="not-reached", details=(("reason", _reason(claim, runs, recording)),))
 
 
 def _is_refusal(run: Run) -> bool:
@@ -126,9 +136,9 @@ def _is_refusal(run: Run) -> bool:
 
 def _devices(run: Run, claim: Finding) -> set[str]:
     lines = claims.lines_of(claim)
-    if claim.name == "transform-args" and not lines.isdisjoint(run.sites):
-        return {""}  # The line at issue is the call itself.
-    return {device for path, line, device in run.lines if (path, line) in lines}
+    devices = {device for path, line, device in run.lines if (path, line) in lines}
+    is_the_call_itself = not lines.isdisjoint(run.sites)
+    return devices | {""} if is_the_call_itself else devices
 
 
 def _clears(run: Run, claim: Finding) -> bool:
@@ -139,15 +149,19 @@ def _clears(run: Run, claim: Finding) -> bool:
     return run.end == "returned" or (run.end == "explained" and passed_it and not _TRACERS & set(run.transforms))
 
 
-def _reason(claim: Finding, runs: list[Run], testimony: Testimony) -> str:
+def _reason(claim: Finding, runs: list[Run], recording: Recording) -> str:
     lines = claims.lines_of(claim)
     transform = " > ".join(claim.transforms)
+    if is_notebook(claim.span.path):
+        return "a notebook cannot be confirmed: its kernel runs the cells under other file names"
     if claim.needs_gpu:
         return "it needs a GPU: the fault does not show on the CPU"
     if any(run.end == "returned" and _devices(run, claim) for run in runs) and "compile" in claim.transforms:
         return "the line ran only in compiled code, where the guard sees no tensors"
     if any(run.end != "began" and (_devices(run, claim) or not lines.isdisjoint(run.raised)) for run in runs):
         return f"the line ran inside `{transform}`, but the call failed for another reason"
-    if any(_devices(run, claim) for run in testimony.runs):
+    if any(_devices(run, claim) for run in recording.runs):
         return f"the line ran only outside this `{transform}`"
-    return "the line never ran" if testimony.is_complete else "the line never ran a tensor operation"
+    if recording.has_gaps:
+        return "the line was not seen to run, but the guard did not start in every process"
+    return "the line never ran" if recording.is_complete else "the line never ran a tensor operation"

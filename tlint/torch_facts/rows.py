@@ -8,6 +8,10 @@ from typing import Literal
 
 #: In `saves`, the operation's own result.
 RESULT = -1
+#: The flags that name what a transform cannot do with an operator or a layer.
+LIMITS = frozenset({"no_vmap", "no_forward_ad", "no_double_backward", "no_backward", "needs_batched_state"})
+#: The operators whose in-place form only adds to its target, and so keeps the derivative by it.
+SHIFTS = frozenset({"add", "sub", "subtract", "addcmul", "addcdiv", "index_add", "scatter_add"})
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tlint.torch_facts.rows import Operator
+from tlint.torch_facts.rows import LIMITS, Operator
 from tlint.values.flow import Node
 from tlint.values.kinds import Call, Const, Value, as_flag, as_int, is_none
 from tlint.values.tensors import Tensor, without_gradients
@@ -19,7 +19,6 @@ from .operands import Inputs, concerned, cut, gather, operand
 if TYPE_CHECKING:
     from tlint.interpreter.machine import Machine
 
-LIMITS = frozenset({"no_vmap", "no_forward_ad", "no_double_backward", "no_backward", "needs_batched_state"})
 #: Parameters that torch reads as Python integers.
 _SIZES = frozenset({"size", "shape", "k", "length", "start", "chunks", "shifts", "num_samples", "diagonal", "pad"})
 _SIZES |= {"num_classes", "split_size_or_sections"}

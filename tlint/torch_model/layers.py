@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tlint.python_model.records import modelled_instance
 from tlint.python_model.registry import MODELS, Model, model
-from tlint.torch_facts.rows import StockLayer
+from tlint.torch_facts.rows import LIMITS, StockLayer
 from tlint.torch_facts.tables import LAYERS, lines_by_name, operator, stock_layer
 from tlint.values.kinds import NONE, TRUE, Call, Const, External, Instance, Unknown, Value, as_flag, as_int, is_none
 from tlint.values.tensors import Shape, Tensor
@@ -185,7 +185,7 @@ def _report(vm: Machine, module: Instance, row: StockLayer, call: Call, inputs: 
         inputs = hazards.fused_attention(vm, [*call.values, *inputs.tensors], inputs, op)
     operation = operator(row.operator) if "Embedding" in row.name else None
     flags = operation.flags if operation else row.flags
-    if flags & hazards.LIMITS or is_recurrent:
+    if flags & LIMITS or is_recurrent:
         initial = call.get(1, "hx")
         state = (Operand() if is_none(initial) or not initial else operand(vm, initial)) if is_recurrent else None
         inputs = hazards.limited(vm, op, flags, [*call.values, *inputs.tensors], inputs, op, state)

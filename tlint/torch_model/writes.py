@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 from tlint.python_model.registry import Model, family
-from tlint.torch_facts.rows import Operator
+from tlint.torch_facts.rows import SHIFTS, Operator
 from tlint.torch_facts.tables import operator
 from tlint.values.flow import Node, Overwrite, Passage, Sighting, flat, now
 from tlint.values.kinds import Call, Instance, Value, as_flag
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 Form = Literal["method", "augmented", "item", "mask", "out"]
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
 _SYMBOLS |= {"and": "&", "or": "|", "xor": "^", "lshift": "<<", "rshift": ">>"}
-_SHIFTS = frozenset({"add", "sub", "subtract", "addcmul", "addcdiv", "index_add", "scatter_add"})
 #: Their result does not depend on the target's old values.
 _REPLACEMENTS = frozenset({"zero", "fill", "copy", "normal", "uniform", "bernoulli", "random", "exponential"})
 _FIXED_INITIALISERS = ("zeros_", "ones_", "constant_", "eye_", "dirac_")
@@ -111,7 +110,7 @@ def write_data(
     is_partial: bool = False,
 ) -> None:
     """Write through `target.data` with the operator `name`, or without one assign to it."""
-    inputs, in_place, shifts = gather(vm, *sources), name is not None, name in _SHIFTS
+    inputs, in_place, shifts = gather(vm, *sources), name is not None, name in SHIFTS
     if vm.witness:
         vm.witness.wrote(vm, target)
     event = DataWrite(

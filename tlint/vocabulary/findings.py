@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
+from typing import Any
 
 
 class Effect(Enum):
@@ -88,6 +89,23 @@ class Finding:
     status: str | None = None
     #: Further facts for the report, as JSON keys and their text: `device`, `shape`, `test`, ...
     details: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Finding:
+        """Undo `dataclasses.asdict` and a trip through JSON."""
+        fix = stored["fix"]
+        if fix:
+            edits = tuple(Edit(Span(**edit["span"]), edit["text"]) for edit in fix["edits"])
+            fix = Fix(fix["title"], edits, fix["safe"], tuple(fix["imports"]))
+        parts = {
+            "effect": Effect(stored["effect"]),
+            "span": Span(**stored["span"]),
+            "transforms": tuple(stored["transforms"]),
+            "trace": tuple(Step(**step) for step in stored["trace"]),
+            "fix": fix,
+            "details": tuple(map(tuple, stored["details"])),
+        }
+        return cls(**(stored | parts))
 
     @property
     def identity(self) -> tuple[Span, str, str, int]:

@@ -9,6 +9,9 @@ import pytest
 from runtime_guard import guard
 from runtime_guard._private import TORCH_VERSION
 
+#: Not `Exception`, which a typo in the program would satisfy.
+TORCH_ERRORS = (RuntimeError, ValueError)
+
 needs_compile = pytest.mark.skipif(TORCH_VERSION < (2, 4), reason="needs torch.compile and torch.export")
 
 
@@ -21,7 +24,7 @@ def marks_in(function, word="hazard"):
 def check(program, effect=None):
     """Run a program under a collecting guard. It must raise only if `effect` says so."""
     fails = effect in ("error", "crash", "fails")
-    with pytest.raises(Exception) if fails else contextlib.nullcontext(), guard(collect=True) as watch:
+    with pytest.raises(TORCH_ERRORS) if fails else contextlib.nullcontext(), guard(collect=True) as watch:
         program()
     assert sorted((finding["line"], finding["name"]) for finding in watch.findings) == marks_in(program)
     for finding in watch.findings:

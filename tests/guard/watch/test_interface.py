@@ -5,6 +5,7 @@ import gc
 import json
 import sys
 import threading
+import warnings
 import weakref
 
 import pytest
@@ -207,3 +208,31 @@ def test_a_fault_of_the_guards_own_warns_and_lets_the_program_go_on(monkeypatch)
     monkeypatch.setattr(observation._Observation, "after", lambda *_: 1 / 0)
     with pytest.warns(RuntimeWarning, match="could not inspect"), guard():
         assert vmap(torch.sin)(torch.zeros(2)).tolist() == [0, 0]
+
+
+def test_it_decorates_without_parentheses_too():
+    with pytest.raises(GuardError, match="data-read"):
+        guard(grad(cut))(torch.ones(2))
+    with pytest.raises(TypeError, match="options by keyword, not bool"):
+        guard(True)
+
+
+def test_a_warning_of_torchs_names_the_programs_line():
+    with warnings.catch_warnings(record=True) as caught, guard():
+        warnings.simplefilter("always")
+        torch.neg(torch.ones(2), out=torch.ones(3))
+        line = sys._getframe().f_lineno - 1
+    assert [(warning.filename, warning.lineno) for warning in caught] == [(__file__, line)]
+
+
+def test_a_tensor_that_is_multiplied_by_itself_in_place_is_found_in_forward_mode():
+    def square(x, *, by_itself):
+        y = x + 0
+        y *= y if by_itself else x
+        return y
+
+    x = torch.full((2,), 3.0)
+    for by_itself in (False, True):
+        with guard(collect=True) as watch:
+            _, slope = torch.func.jvp(lambda x, flag=by_itself: square(x, by_itself=flag), (x,), (torch.ones(2),))
+        assert bool(watch.findings) == (slope.tolist() != [6, 6]) == by_itself

@@ -25,13 +25,13 @@ from tlint.vocabulary.transforms import Mode
 from .._private.functorch import level_of
 from . import cuts, flow, syntax
 from .calls import THREAD, Call, Sites, current_sites, leaves, live_calls, stack_of, trail_from
-from .court import convict, inspecting
 from .marks import Marks
 from .operands import operand_of
 from .operation import Operation
 from .places import BLAMABLE, ROLES, Role, Spot, Trail, trail_of
+from .reporting import inspecting, report
 from .statements import Plan, plan_of
-from .suspects import accuse_of_error, step_at
+from .suspects import step_at, suspect_of_error
 
 
 @dataclass
@@ -80,7 +80,7 @@ def stale_arguments(operation: Operation) -> list[tuple[Store, Tensor]]:
 
 def blame(store: Store, tensor: Tensor, error: Exception) -> bool:
     """Account for an exception by a stale argument, if the rules expect it."""
-    suspect = accuse_of_error(replace(store.event, used_after=True), store.trail, None)
+    suspect = suspect_of_error(replace(store.event, used_after=True), store.trail, None)
     if suspect is None:
         return False
     suspect.sites = store.sites
@@ -89,16 +89,16 @@ def blame(store: Store, tensor: Tensor, error: Exception) -> bool:
     if THREAD.calls:
         THREAD.blamed.append((error, suspect))
     else:
-        convict(suspect, error=error)
+        report(suspect, error=error)
     return True
 
 
 def follow(store: Store, tensor: Tensor, outputs: list[Tensor], calls: list[Call]) -> None:
-    """Colour what a later transform computes from a stale value."""
+    """Taint what a later transform computes from a stale value."""
     calls = [call for call in calls if call.explicit][-1:]
-    if calls and (dyes := cuts.open_cuts(replace(store.event, reused=True), store.trail, [tensor], calls)):
+    if calls and (taints := cuts.open_cuts(replace(store.event, reused=True), store.trail, [tensor], calls)):
         for output in outputs:
-            flow.colour(output, dyes)
+            flow.add_taints(output, taints)
 
 
 def _on_event(frame: FrameType, event: str, _: object) -> None:

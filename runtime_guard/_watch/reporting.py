@@ -1,4 +1,4 @@
-"""Weighs the evidence against a suspect, and tells those who listen."""
+"""Weighs the evidence for a suspected fault, and reports it to the listeners."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from tlint.confirm.records import Evidence, Sighting
+from tlint.vocabulary.evidence import Detection, Evidence
 from tlint.vocabulary.findings import Effect
 
 from .._errors import GuardError
 from .._private.storage import no_torch_function
 from . import syntax
 from .calls import THREAD, Call
-from .marks import Dye
+from .marks import Taint
 from .operation import Operation
 from .places import Trail, callers
 from .suspects import Suspect, absolute
@@ -32,15 +32,18 @@ class Listener:
     #: It wants to know when these lines run.
     lines: frozenset[tuple[str, int]] = frozenset()
 
-    def hear(self, sighting: Sighting) -> bool:
-        """Take note of a sighting, and tell whether this listener cares for it."""
+    def receive(self, detection: Detection) -> bool:
+        """Take note of a detection, and tell whether this listener cares for it."""
         raise NotImplementedError
 
-    def objection(self, sighting: Sighting) -> GuardError | None:
-        """Return the exception that stops the program for a sighting that this listener cares for."""
+    def exception_for(self, detection: Detection) -> GuardError | None:
+        """Return the exception that stops the program for a detection that this listener cares for."""
         raise NotImplementedError
 
     def began(self, call: Call) -> None:
+        pass
+
+    def began_backward(self, site: Trail) -> None:
         pass
 
     def ran_plainly(self, lines: set[tuple[str, int, str]], *, differentiated: bool) -> None:
@@ -50,7 +53,7 @@ class Listener:
         pass
 
 
-class _Court:
+class _Active:
     def __init__(self) -> None:
         #: The innermost last. It is replaced and never changed, since other threads read it.
         self.listeners: tuple[Listener, ...] = ()
@@ -59,19 +62,19 @@ class _Court:
         #: Every operation must be looked at, not only those inside a transform.
         self.attentive = False
 
-    def seat(self, listeners: tuple[Listener, ...]) -> None:
+    def set_listeners(self, listeners: tuple[Listener, ...]) -> None:
         self.listeners = listeners
         self.lines = frozenset().union(*(listener.lines for listener in listeners))
         self.all_const = any(listener.all_const for listener in listeners)
         self.attentive = self.all_const or bool(self.lines)
 
 
-COURT = _Court()
+ACTIVE = _Active()
 
 
-def convict(suspect: Suspect, evidence: Evidence = Evidence.SEEN, error: BaseException | None = None) -> None:
+def report(suspect: Suspect, evidence: Evidence = Evidence.SEEN, error: BaseException | None = None) -> None:
     """Report a suspect. The innermost listener that cares for it decides whether the program goes on."""
-    listeners = COURT.listeners
+    listeners = ACTIVE.listeners
     if evidence < Evidence.FITTING:
         listeners = tuple(listener for listener in listeners if listener.follows_suspects)
     elif suspect.only_fitting:
@@ -82,10 +85,10 @@ def convict(suspect: Suspect, evidence: Evidence = Evidence.SEEN, error: BaseExc
     if error is not None and finding.effect is Effect.CRASH and "INTERNAL ASSERT" not in str(error):
         finding = replace(finding, effect=Effect.ERROR)
     tentative = suspect.tentative or evidence in (Evidence.LOST, Evidence.LIKELY)
-    sighting = Sighting(finding, evidence, (absolute(fault.path), fault.line), tentative)
-    caring = [listener for listener in listeners if listener.hear(sighting)]
-    if caring and (objection := caring[-1].objection(sighting)):
-        raise objection from error
+    detection = Detection(finding, evidence, (absolute(fault.path), fault.line), tentative)
+    caring = [listener for listener in listeners if listener.receive(detection)]
+    if caring and (exception := caring[-1].exception_for(detection)):
+        raise exception from error
 
 
 def note_lines(operation: Operation, outputs: list[Tensor]) -> None:
@@ -93,7 +96,7 @@ def note_lines(operation: Operation, outputs: list[Tensor]) -> None:
     lines = operation.calls[-1].lines if operation.calls else THREAD.lines
     outermost = operation.calls[-1].frame if operation.calls else None
     for frame in callers(operation.frame):
-        if (frame.f_code.co_filename, frame.f_lineno) in COURT.lines:
+        if (frame.f_code.co_filename, frame.f_lineno) in ACTIVE.lines:
             devices = {tensor.device.type for tensor in (*outputs, *operation.tensors)} or {""}
             lines.update((frame.f_code.co_filename, frame.f_lineno, device) for device in devices)
         if frame is outermost:
@@ -103,21 +106,21 @@ def note_lines(operation: Operation, outputs: list[Tensor]) -> None:
 def note_plain_run(*, differentiated: bool) -> None:
     if THREAD.lines:
         lines, THREAD.lines = THREAD.lines, set()
-        for listener in COURT.listeners:
+        for listener in ACTIVE.listeners:
             listener.ran_plainly(lines, differentiated=differentiated)
 
 
-def weigh(suspect: Suspect, in_result: frozenset[Dye] | None) -> Evidence:
-    """Tell how far a suspect's value was followed, from the colours of a result (`None` if that is out of sight)."""
-    dye = suspect.dye
-    assert dye is not None
+def weigh(suspect: Suspect, in_result: frozenset[Taint] | None) -> Evidence:
+    """Tell how far a suspect's value was followed, from the taints of a result (`None` if that is out of sight)."""
+    taint = suspect.taint
+    assert taint is not None
     if in_result is None:
-        return Evidence.LOST if dye.lost and syntax.is_only_kept(suspect.fault) else Evidence.LIKELY
-    if dye in in_result:
+        return Evidence.LOST if taint.lost and syntax.is_only_kept(suspect.fault) else Evidence.LIKELY
+    if taint in in_result:
         return Evidence.SEEN
-    if dye.guess in in_result and not syntax.is_only_kept(suspect.fault):
+    if taint.guess in in_result and not syntax.is_only_kept(suspect.fault):
         return Evidence.LIKELY
-    return Evidence.LOST if dye.lost else Evidence.CLEARED
+    return Evidence.LOST if taint.lost else Evidence.CLEARED
 
 
 class inspecting:
