@@ -107,11 +107,12 @@ def _excuse_straight_through(value: Value | None, step: Value | None) -> None:
     if not isinstance(value, Tensor) or not (constant := _constant_node(step)):
         return
     for node in _nearby(constant):
-        difference = node.parents[0] if _loses_gradient(node) and node.parents else node
-        subtracted = difference.parents[-1] if difference.op == "sub" else None
-        if subtracted and value.own_node in (subtracted, *subtracted.parents[: _loses_gradient(subtracted)]):
-            for each in _nearby(node):
-                _cancel(each)
+        if _loses_gradient(node) and len(node.parents) == 1:
+            behind = node.parents[0]
+            if behind.op == "sub" and behind.parents[-1] is value.own_node:
+                _cancel(node)
+        elif node.op == "sub" and _loses_gradient(copy := node.parents[-1]) and copy.parents == (value.own_node,):
+            _cancel(copy)
 
 
 def _excuse_policy_gradient(score: Value | None, constant: Value | None) -> None:
