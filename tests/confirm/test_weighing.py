@@ -168,6 +168,7 @@ def test_two_faults_of_a_library_behind_one_line_are_judged_apart():
     ("claimed", "records", "reason"),
     [
         (claim(), [run()], "the line ran inside `grad` without this fault"),
+        (claim(), [run("began")], "the process ended before `grad` returned"),
         (claim(path="/project/study.ipynb"), [], "a notebook cannot be confirmed"),
         (claim(), [Notice("watching"), Notice("covered"), Notice("unwatched")], "did not start in every process"),
     ],

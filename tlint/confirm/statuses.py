@@ -160,6 +160,8 @@ def _reason(claim: Finding, runs: list[Run], recording: Recording) -> str:
         return "the line ran only in compiled code, where the guard sees no tensors"
     if any(run.end != "began" and (_devices(run, claim) or not lines.isdisjoint(run.raised)) for run in runs):
         return f"the line ran inside `{transform}`, but the call failed for another reason"
+    if {run.end for run in runs if run.transforms != (claims.PLAIN,)} == {"began"}:
+        return f"the process ended before `{transform}` returned"
     if any(_devices(run, claim) for run in recording.runs):
         return f"the line ran only outside this `{transform}`"
     if recording.has_gaps:
