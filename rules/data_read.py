@@ -8,6 +8,11 @@ constant and returns a wrong gradient with no error, and `jit.trace` stores the 
 It is safe on a tensor that the transform does not follow, such as a captured constant (except under
 `torch.export`), and under a gradient transform when the values are only logged or only the shape is used.
 
+Old code writes `.data` where it means a constant. These idioms get no finding, here or in the rules for constructors
+and escapes: a straight-through step, and the maximum that is subtracted before `exp`. Under a plain `backward()`, so do
+the target of a loss, a policy's advantage, a copy of a parameter and state from an earlier step, unless the cut leaves
+a parameter with no gradient at all.
+
 `--fix` writes `.detach()` where no gradient is wanted. Where one is, `--unsafe-fixes` drops `.data`.
 
 ## Faulty
