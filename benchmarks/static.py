@@ -4,7 +4,7 @@
     python benchmarks/static.py CORPUS [--rounds N]
 
 Times are of the wall clock. A command and its peer take turns, and each keeps its fastest round. The exit status is 1
-if a target is missed. It needs pyflakes and ruff beside tlint, and a system with `wait4`.
+if a target is missed. It needs the extra `benchmark`, and a system with `wait4`.
 """
 
 from __future__ import annotations
