@@ -23,7 +23,7 @@ from pathlib import Path
 BIN = Path(sys.executable).parent
 CHECK = (str(BIN / "tlint"), "check", "--torch-version", "2.13")
 PYFLAKES = (str(BIN / "pyflakes"),)
-RUFF = (str(BIN / "ruff"), "check", "--no-cache", "--select", "ALL", "--statistics")
+RUFF = (str(BIN / "ruff"), "check", "--quiet", "--no-cache", "--select", "ALL", "--statistics")
 CHANGED_FILE = "torchrl/objectives/sac.py"
 MOST_MEGABYTES = 1000
 Command = tuple[str, ...]
@@ -115,7 +115,7 @@ def generate(folder: Path, *, files: int, depth: int, entries: int) -> None:
 
 
 def growth_rows(work: Path, rounds: int) -> Iterator[Row]:
-    base = {"files": 10, "depth": 10, "entries": 3}
+    base = {"files": 5, "depth": 10, "entries": 2}
     generate(work / "base", **base)
     for name, size in base.items():
         generate(work / name, **{**base, name: size * 10})

@@ -50,6 +50,8 @@ if TYPE_CHECKING:
 
 #: A function is entered this often in one context; after that its last result stands for it.
 _RUNS_BEFORE_SUMMARY = 16
+#: The same for one that only computes a tensor from tensors, under a transform.
+_RUNS_BEFORE_PURE_SUMMARY = 4
 #: A shorter call is always run, since a summary leaves out what it changes.
 _STEPS_WORTH_A_SUMMARY = 3
 #: How deep a function may call itself with arguments that differ.
@@ -115,19 +117,22 @@ def call_function(
     if vm.active[context] or vm.active[on_receiver] >= _DEEPEST_RECURSION or vm.active[code] >= _DEEPEST_TREE:
         return Unknown(f"the result of the recursive `{code.name}`", node_of(*arguments.values))
     vm.summaries.runs[context] += 1
-    if vm.summaries.runs[context] > _RUNS_BEFORE_SUMMARY and context in vm.summaries.results and not on_yield:
+    if context in vm.summaries.results and not on_yield:
         return _like(vm, vm.summaries.results[context], node_of(*arguments.values))
     produced = loops.collect_yields(vm, frame) if code.is_generator and not on_yield else None
     frame.on_yield = on_yield or frame.on_yield
     keys = (context, on_receiver, code)
     vm.active.update(keys)
-    taken = vm.effort.taken
+    taken, effects = vm.effort.taken, vm.side_effects
     try:
         result = _enter(vm, frame)
     finally:
         vm.active.subtract(keys)
     result = produced or result
-    if vm.summaries.runs[context] >= _RUNS_BEFORE_SUMMARY and vm.effort.taken - taken > _STEPS_WORTH_A_SUMMARY:
+    takes_tensors = all(isinstance(value, Tensor) for value in arguments.values)
+    is_plain_arithmetic = vm.stack and takes_tensors and isinstance(result, Tensor) and vm.side_effects == effects
+    enough = _RUNS_BEFORE_PURE_SUMMARY if is_plain_arithmetic else _RUNS_BEFORE_SUMMARY
+    if vm.summaries.runs[context] >= enough and vm.effort.taken - taken > _STEPS_WORTH_A_SUMMARY:
         vm.summaries.results[context] = result
     return result
 

@@ -92,6 +92,7 @@ class Machine:
         self.effort = effort
         self.guesses = guesses
         self.time = 0
+        self._local_writes = 0
         self.at = Place(Snippet("", 1, ()))
         self.statement: ir.Stmt | None = None
         self.stack: Stack = ()
@@ -157,7 +158,13 @@ class Machine:
         """Change a slot. `added` is what is new in it, when that is not the whole value."""
         if self.stack and store.stack != self.stack:
             note_store(self, store, added or value)
+        self._local_writes += store is self.frame.variables
         self.heap.write(store, key, value)
+
+    @property
+    def side_effects(self) -> int:
+        """How many writes so far may have outlived their function."""
+        return self.heap.writes - self._local_writes
 
     def seq(self, kind: str, content: Items | Iterable[Value], rest: Value | None = None) -> Seq:
         state = self.new_store()

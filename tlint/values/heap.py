@@ -29,6 +29,7 @@ class Heap:
     def __init__(self) -> None:
         self._journal: list[tuple[Store, Hashable, Value | None]] = []
         self._clock = 0
+        self.writes = 0
         #: When the innermost undecided branch began. A store that is younger belongs to that way alone.
         self.epoch = 0
 
@@ -38,6 +39,7 @@ class Heap:
         return store
 
     def write(self, store: Store, key: Hashable, value: Value | None) -> None:
+        self.writes += 1
         if store.born < self.epoch:
             self._journal.append((store, key, store.get(key)))
         _put(store, key, value)
