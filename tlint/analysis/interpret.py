@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 
+from tlint.interpreter.log import Log
 from tlint.interpreter.machine import Machine
 from tlint.interpreter.witness import Witness
 from tlint.judging.rulebook import all_rules
@@ -72,11 +73,18 @@ def _run(vm: Machine, request: Request, start: Start) -> Result:
         unreadable=[Step(path, error.line, str(error)) for path, error in errors if error],
         internal_errors=log.internal_errors,
         entered=entered,
-        need=Need.NOTHING if not is_open else Need.TRANSFORMED if log.saw_strict_transform else Need.CONTEXT,
+        need=_need(log) if is_open else Need.NOTHING,
         cost=vm.effort.taken + _COST_PER_FUNCTION * len(log.entered) + _COST_PER_RUN,
         dependencies=vm.finder.dependencies,
         own=sorted(opened),
     )
+
+
+def _need(log: Log) -> Need:
+    if log.saw_strict_transform:
+        return Need.TRANSFORMED
+    # Almost nothing fails under a `compile` that may break its graph, so its callers are not worth a search.
+    return Need.NOTHING if set(log.sites.values()) == {"compile"} else Need.CONTEXT
 
 
 def _run_watched(first: Machine, request: Request, start: Start, witness: Witness) -> Machine:

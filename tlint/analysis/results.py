@@ -13,7 +13,7 @@ class Need(IntEnum):
 
     #: The function or the data under a transform of `torch.func`, or under a tracer that must see everything.
     TRANSFORMED = 0
-    #: What lies behind a backward pass or a lenient `compile`.
+    #: What lies behind a backward pass, or behind a call that may be a transform.
     CONTEXT = 1
     NOTHING = 2
 

@@ -27,7 +27,7 @@ from .workers import Workers
 _HIGHEST_CALLER = 3
 #: How much that search may cost in all, in steps. Only a project of many thousand lines uses it up.
 _CLIMBING_COST = 12_000
-#: The callers of a backward pass or a lenient `compile` seldom add a finding, so they are given less of it.
+#: The callers of a backward pass seldom add a finding, so they are given less of it.
 _CONTEXT_PENALTY = 3
 #: With fewer new files, starting a process costs more than it saves.
 _FEWEST_FILES_TO_SHARE = 48

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -45,6 +47,7 @@ class _Tlint(click.Group):
             formatter.write_dl([(str(command.name), command.get_short_help_str(limit=200)) for command in commands])
 
     def invoke(self, ctx: click.Context) -> Any:
+        atexit.register(gc.freeze)  # Collecting the syntax trees at exit would take a tenth of a cold run.
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):  # A name may hold what the terminal's encoding lacks.
                 stream.reconfigure(errors="backslashreplace")
