@@ -139,3 +139,8 @@ def is_graph_input(value: Operand, layer: Layer) -> bool:
 def is_symbolic(value: Operand, layer: Layer) -> bool:
     """Tell whether a tracer is known to lack the values. It may fold a constant that is made inside it."""
     return layer in value.carried or is_graph_input(value, layer)
+
+
+def is_functionalized_for(event: Event, layer: Layer) -> bool:
+    """Tell whether the layer sees an out-of-place operator in place of a write."""
+    return any(encloses(event, layer, inner) for inner in layers(event, Mode.FUNCTIONALIZE))

@@ -56,6 +56,7 @@ from ._stack import (
     bare_batch,
     capturing,
     carrying,
+    is_functionalized_for,
     is_graph_input,
     is_wrapped_by,
     layers,
@@ -146,6 +147,8 @@ def _refused_assignment(write: DataWrite, torch: TorchVersion) -> Verdict | None
         what = f"a module's `{write.op}` assigns `.data` of its parameters"
         return MOVE_FIRST.failure(layer, what, crashes=layer in write.target.captured)
     if layer and layer not in write.target.captured:
+        if is_functionalized_for(write, layer) and _is_local(write, layer):
+            return None  # The tensor that Python holds is `functionalize`'s, which allows it.
         return NEW_TENSOR.failure(layer, "`.data` is assigned inside the transform", crashes=torch < (2, 4))
     layer = layer or capturing(write, write.target, Mode.FUNCTIONALIZE)
     if layer and not write.in_place and layer not in write.source.captured:

@@ -48,7 +48,7 @@ from __future__ import annotations
 from tlint.vocabulary.events import Write
 from tlint.vocabulary.findings import Verdict
 from tlint.vocabulary.rule import Conditions, rule
-from tlint.vocabulary.transforms import Layer, Mode, Operand, TorchVersion
+from tlint.vocabulary.transforms import Mode, Operand, TorchVersion
 
 from ._advice import Advice
 from ._fix_inplace import fix
@@ -59,7 +59,7 @@ from ._stack import (
     GRADIENT,
     capturing,
     carrying,
-    encloses,
+    is_functionalized_for,
     layers,
     outgrowing,
     reached,
@@ -140,7 +140,7 @@ def _history(write: Write) -> Verdict | None:
             continue
         if layer in write.target.input_of:
             return OUT_OF_PLACE.error(layer, f"{_subject(write)} writes to a differentiated input")
-        if write.sibling_view:
+        if write.sibling_view and not is_functionalized_for(write, layer):
             return OUT_OF_PLACE.error(layer, f"{_subject(write)} writes to one of several views that one call made")
     return None
 
@@ -149,19 +149,14 @@ def _copied(write: Write) -> Verdict | None:
     copies = write.operator == "copy" or (write.form == "item" and write.index == Operand())
     layer = carrying(write, write.source, *FUNC_GRADIENT)
     is_needed = layer and (layer.mode is Mode.FORWARD or reached(write, Mode.REVERSE))
-    if copies and layer and is_needed and _is_functionalized_for(write, layer):
+    if copies and layer and is_needed and is_functionalized_for(write, layer):
         return OUT_OF_PLACE.error(layer, f"`functionalize` turns {_subject(write)} into a copy with no derivative")
     return None
 
 
-def _is_functionalized_for(write: Write, layer: Layer) -> bool:
-    """Tell whether the layer sees an out-of-place operator in place of the write."""
-    return any(encloses(write, layer, inner) for inner in layers(write, Mode.FUNCTIONALIZE))
-
-
 def _saved(write: Write) -> Verdict | None:
     layer = under(write, *BACKWARD)
-    if not (write.saved and layer) or _is_functionalized_for(write, layer):
+    if not (write.saved and layer) or is_functionalized_for(write, layer):
         return None
     saver = f"`{write.saved_by}`" if write.saved_by else "an earlier operation"
     return OUT_OF_PLACE.error(layer, f"{_subject(write)} overwrites a tensor that {saver} saved for the backward pass")

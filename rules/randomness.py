@@ -45,7 +45,7 @@ from tlint.vocabulary.transforms import Layer, Mode
 
 from ._advice import Advice
 from ._editing import Call, adding_keyword
-from ._stack import layers, reached
+from ._stack import is_functionalized_for, layers, reached
 
 CHOOSE = Advice(
     'pass `randomness="different"` or `"same"` to `vmap`, or turn dropout off with `.eval()`',
@@ -91,6 +91,8 @@ def _refused(draw: RandomDraw, layer: Layer) -> Verdict | None:
             advice = CHOOSE if layer.name == "vmap" else ONE_FUNCTION
             return advice.error(layer, f"`{draw.op}` draws random numbers, and no `randomness=` allows that")
         case "different" if draw.target and draw.target.certain and layer not in draw.target.carried:
+            if is_functionalized_for(draw, layer):
+                return None
             return OUT_OF_PLACE.error(layer, f"`{draw.op}` cannot put different numbers in one unbatched tensor")
         case "same" if draw.probabilities and layer in draw.probabilities.carried:
             return DIFFERENT.error(layer, f"`{draw.op}` cannot make the same draw from different probabilities")
