@@ -185,7 +185,7 @@ def _unexportable(write: DataWrite, torch: TorchVersion) -> Verdict | None:
 
 
 def _wrong_gradient(write: DataWrite) -> Verdict | None:
-    if write.in_place and is_wrapped_by(write, write.target, Mode.FUNCTIONALIZE):
+    if is_wrapped_by(write, write.target, Mode.FUNCTIONALIZE):
         return None  # It turns the write into an operator that is differentiated.
     if write.saved and (layer := under(write, *BACKWARD)):
         return NEW_TENSOR.wrong(layer, "this changes, through `.data`, values that backward needs", "gradient")
