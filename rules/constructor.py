@@ -180,7 +180,8 @@ def _list_cut(call: Construct) -> Verdict | None:
 
 
 def _copy(call: Construct) -> Verdict | None:
-    if layer := bare_batch(call, call.source):
+    # The copy fails as a view that is detached in place. `functionalize` makes it no view.
+    if (layer := bare_batch(call, call.source)) and not carrying(call, call.source, Mode.FUNCTIONALIZE):
         return CLONE.error(layer, f"`{call.op}` cannot copy a batched tensor")
     return _cut(call, CLONE, "copies a differentiated tensor without its history")
 

@@ -56,6 +56,8 @@ READS = "def read(x):\n    return x * x.sum().item()\n"
         "class Net:\n    @torch.compile(fullgraph=True)\n    def run(self, x):\n        return torch.vmap(read)(x)",
         "class Net(torch.nn.Module):\n    def forward(self, x): return read(x)\n"
         "def run(net: Net, x): torch.vmap(net)(x)",
+        "def run(batches):\n    for x in batches:\n        yield torch.vmap(read)(x)",
+        "def run(batches): return (torch.vmap(read)(x) for x in batches)",
     ],
 )
 def test_a_transform_that_nothing_calls_is_checked(project, holder):

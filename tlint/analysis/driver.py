@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from tlint.interpreter.effort import Effort, Guesses
+from tlint.interpreter.generators import drain
 from tlint.interpreter.imports import module_at, open_module
 from tlint.interpreter.machine import Machine
 from tlint.program.modules import Finder, Program, Source
@@ -17,7 +18,7 @@ from tlint.syntax import ir
 from tlint.syntax.places import Place, Snippet
 from tlint.torch_model.declared import wrapper_applying
 from tlint.torch_model.module_tree import forget_modes, is_module
-from tlint.values.kinds import Builtin, Class, Const, Descriptor, Function, Instance, Method, Module, Value
+from tlint.values.kinds import Builtin, Call, Class, Const, Descriptor, Function, Instance, Method, Module, Seq, Value
 from tlint.values.signals import OutOfSteps, Raised
 
 from .arguments import assumed_call, assumed_instance, signature
@@ -131,9 +132,15 @@ def _call_by_name(vm: Machine, module: Module, start: Start, *, trusts_defaults:
     if start.assumed:
         vm.invoke(wrapper_applying(tuple(start.assumed.split())), callee)
     elif callee not in vm.uncalled and not (isinstance(callee, Method) and callee.function in vm.uncalled):
-        vm.call(callee, assumed_call(vm, callee, trusts_defaults=trusts_defaults))
+        _call_through(vm, callee, assumed_call(vm, callee, trusts_defaults=trusts_defaults))
     elif isinstance(callee, Method) and isinstance(callee.function, Builtin):
         vm.uncalled[Builtin("bound", lambda vm, call: vm.call(callee, call), callee)] = vm.uncalled.pop(callee.function)
+
+
+def _call_through(vm: Machine, callee: Value, call: Call) -> None:
+    """Call a function, and run the generator that it may return."""
+    if isinstance(result := vm.call(callee, call), Seq):
+        drain(vm, result, is_ahead=True)
 
 
 def _definition_place(vm: Machine, callee: Value) -> Place | None:
@@ -165,7 +172,7 @@ def _call_assuming(vm: Machine, function: Value, at: Place) -> None:
     vm.at = at
     for module in _modules_behind(function):
         forget_modes(vm, module)
-    _attempt(vm, at.path, lambda: vm.call(function, assumed_call(vm, function)))
+    _attempt(vm, at.path, lambda: _call_through(vm, function, assumed_call(vm, function)))
 
 
 def _holds_unreached_transform(vm: Machine, code: ir.Function) -> bool:

@@ -19,6 +19,7 @@ from tlint.values.kinds import (
     Seq,
     Value,
     options,
+    pending_in,
 )
 from tlint.values.tensors import Tensor
 
@@ -80,7 +81,7 @@ def _contents(owner: Frame | Value) -> Iterator[tuple[str, Frame | Value]]:
         case Class(members=namespace) | Module(namespace=namespace) if namespace:
             named = namespace.frame.variables
         case Seq():
-            others = owner.items.all
+            others = pending.holds if (pending := pending_in(owner)) else owner.items.all
         case Dict():
             others = owner.state.values()
         case Method():

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from tlint.python_model.numeric import call_numpy_object
@@ -30,17 +30,19 @@ from tlint.values.kinds import (
     Manager,
     Method,
     Plain,
+    Receiver,
     Seq,
     Union,
     Unknown,
     Value,
     is_none,
+    pending_in,
 )
-from tlint.values.signals import Exit, OutOfSteps, Raised
+from tlint.values.signals import Abandoned, Exit, OutOfSteps, Raised
 from tlint.values.tensors import Tensor
 from tlint.values.trees import node_of
 
-from . import classes, loops
+from . import classes, generators
 from .branching import rejoin, withdraw
 from .frames import Frame
 from .imports import is_missing
@@ -72,6 +74,8 @@ def call(vm: Machine, callee: Value, arguments: Call) -> Value:
         return call(vm, callee.function, arguments.with_positional([callee.receiver, *arguments.positional]))
     if isinstance(callee, Function):
         return call_function(vm, callee, arguments)
+    if isinstance(callee, External | Unknown):
+        generators.drain_arguments(vm, callee.name if isinstance(callee, External) else "", arguments.values)
     if isinstance(callee, External):
         if model := find_model(callee.name):
             return model(vm, replace(arguments, name=callee.name))
@@ -99,28 +103,31 @@ def _decorated(manager: Manager, function: Value) -> Value:
     def run(vm: Machine, arguments: Call) -> Value:
         results: list[Value] = []
         manager.around(vm, lambda entered: results.append(call(vm, function, arguments)))
-        return results[0] if results else call(vm, function, arguments)
+        result = results[0] if results else call(vm, function, arguments)
+        return generators.within(vm, manager, result) if generators.makes_one(function) else result
 
     return Builtin("decorated", run, function)
 
 
-def call_function(
-    vm: Machine, function: Function, arguments: Call, on_yield: Callable[[Value], None] | None = None
-) -> Value:
+def call_function(vm: Machine, function: Function, arguments: Call, on_yield: Receiver | None = None) -> Value:
     code = function.code
+    if code.is_generator and not on_yield:
+        produce = partial(call_function, vm, function, arguments)
+        return generators.lazy(vm, produce, function, *arguments.values, is_own=vm.is_own(code.at))
     if not vm.guesses.afford(len(vm.ways)) and (vm.stack or vm.active[code] or not _may_transform(code)):
-        return call_unknown(vm, Unknown(f"`{code.name}`, which lies behind too many undecided branches"), arguments)
+        skipped = Unknown(f"`{code.name}`, which lies behind too many undecided branches")
+        return _unfollowed(vm, call_unknown(vm, skipped, arguments), on_yield)
     frame = Frame(vm.new_store(), function.closure, code=code, receiver=arguments.get(0))
     _bind(vm, function, arguments, frame)
     context = (function, vm.stack, vm.grad_enabled, *(_signature(value) for value in frame.variables.values()))
     on_receiver = code, frame.receiver if isinstance(frame.receiver, Instance) else None
     if vm.active[context] or vm.active[on_receiver] >= _DEEPEST_RECURSION or vm.active[code] >= _DEEPEST_TREE:
-        return Unknown(f"the result of the recursive `{code.name}`", node_of(*arguments.values))
+        recursive = Unknown(f"the result of the recursive `{code.name}`", node_of(*arguments.values))
+        return _unfollowed(vm, recursive, on_yield)
     vm.summaries.runs[context] += 1
-    if context in vm.summaries.results and not on_yield:
+    if context in vm.summaries.results:
         return _like(vm, vm.summaries.results[context], node_of(*arguments.values))
-    produced = loops.collect_yields(vm, frame) if code.is_generator and not on_yield else None
-    frame.on_yield = on_yield or frame.on_yield
+    frame.on_yield = on_yield
     keys = (context, on_receiver, code)
     vm.active.update(keys)
     taken, effects = vm.effort.taken, vm.side_effects
@@ -128,12 +135,20 @@ def call_function(
         result = _enter(vm, frame)
     finally:
         vm.active.subtract(keys)
-    result = produced or result
+    if on_yield or pending_in(result):
+        return result
     takes_tensors = all(isinstance(value, Tensor) for value in arguments.values)
     is_plain_arithmetic = vm.stack and takes_tensors and isinstance(result, Tensor) and vm.side_effects == effects
     enough = _RUNS_BEFORE_PURE_SUMMARY if is_plain_arithmetic else _RUNS_BEFORE_SUMMARY
     if vm.summaries.runs[context] >= enough and vm.effort.taken - taken > _STEPS_WORTH_A_SUMMARY:
         vm.summaries.results[context] = result
+    return result
+
+
+def _unfollowed(vm: Machine, result: Value, on_yield: Receiver | None) -> Value:
+    """Return the result of a call that is not entered. A generator may yield anything."""
+    if on_yield:
+        generators.maybe(vm, lambda: on_yield(result))
     return result
 
 
@@ -165,7 +180,7 @@ def _enter(vm: Machine, frame: Frame) -> Value:
         if not results:
             raise failure
         return results[0] if len(results) == 1 else vm.join(results)
-    except (Raised, OutOfSteps, SourceError):
+    except (Raised, Abandoned, OutOfSteps, SourceError):
         raise
     except Exception as error:
         vm.fault(code.at.path, code.at.span.line, error)

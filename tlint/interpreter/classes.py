@@ -94,6 +94,17 @@ def member(
     return None
 
 
+def private_member(vm: Machine, owner: Value, name: str) -> Value | None:
+    """Return the `__name` of the class around the running code. Python keeps a subclass from overriding it."""
+    if name.endswith("__") or not isinstance(owner, Instance) or name in owner.attributes:
+        return None
+    frame = vm.frame
+    while frame.parent and not frame.cls:
+        frame = frame.parent
+    found = frame.namespace.lookup(name) if frame.namespace and frame.cls in owner.cls.mro else None
+    return bind(vm, found, owner, owner.cls) if found else None
+
+
 def _tell_name(vm: Machine, descriptor: Instance, cls: Class, name: str) -> None:
     if cls.members and (hook := member(vm, descriptor.cls, "__set_name__", descriptor)):
         descriptor.attributes[_NAMED] = NONE

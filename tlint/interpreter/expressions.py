@@ -19,6 +19,7 @@ from tlint.values.kinds import (
     Dict,
     Function,
     Items,
+    Receiver,
     Seq,
     Slice,
     Unknown,
@@ -27,7 +28,7 @@ from tlint.values.kinds import (
 )
 from tlint.values.signals import Raised
 
-from . import classes, loops, operators
+from . import classes, generators, loops, operators
 from .conditions import decide, follow, short_circuit
 from .frames import Frame
 
@@ -54,6 +55,8 @@ def _name(vm: Machine, expr: ir.Name) -> Value:
 def _attribute(vm: Machine, expr: ir.Attribute) -> Value:
     owner = evaluate(vm, expr.owner)
     vm.at = expr.at
+    if expr.name[:2] == "__" and (private := classes.private_member(vm, owner, expr.name)):
+        return private
     if "AttributeError" not in vm.handled:
         return vm.attribute(owner, expr.name)
     if found := vm.find_attribute(owner, expr.name):
@@ -138,11 +141,16 @@ def _dict_display(vm: Machine, expr: ir.DictDisplay) -> Value:
 def _comprehension(vm: Machine, expr: ir.Comprehension) -> Value:
     outer = vm.frame
     frame = Frame(vm.new_store(), outer, receiver=outer.receiver)
-    if outer.cls:  # The first iterable may name a member of the class.
-        frame.parent = Frame(outer.variables, outer.parent, outer.namespace)
-    produced = loops.collect_yields(vm, frame)
-    with vm.setting(frame=frame, statement=vm.statement, ways=vm.ways):
-        vm.run(expr.body)
+    source = evaluate(vm, expr.loop.source)
+
+    def produce(receive: Receiver) -> None:
+        frame.on_yield = receive
+        with vm.setting(frame=frame, statement=vm.statement, ways=vm.ways, trace=generators.link_from(vm, outer)):
+            loops.run_over(vm, expr.loop, source)
+
+    if expr.kind == "iterator":
+        return generators.lazy(vm, produce, outer, source, is_own=vm.is_own(expr.at))
+    produced = generators.collect(vm, produce)
     if expr.kind == "dict":
         result = vm.mapping({})
         update(vm, result, produced)
@@ -174,11 +182,7 @@ def _walrus(vm: Machine, expr: ir.Walrus) -> Value:
 def _yield(vm: Machine, expr: ir.Yield) -> Value:
     value, on_yield = evaluate(vm, expr.value), vm.frame.on_yield
     if on_yield and expr.delegates:
-        items = vm.iterate(value)
-        for item in items.known:
-            on_yield(item)
-        if rest := items.rest:
-            vm.either(lambda: on_yield(rest) or NONE, lambda: NONE)
+        generators.delegate(vm, value, on_yield)
     elif on_yield:
         on_yield(value)
     return Unknown("what a generator is sent or returns")

@@ -30,6 +30,7 @@ from tlint.values.kinds import (
 from tlint.values.signals import Raised
 from tlint.values.tensors import Tensor
 
+from .generators import drain
 from .imports import loaded_module
 from .operators import overload
 
@@ -97,16 +98,16 @@ def set_item(vm: Machine, owner: Value, index: Value, value: Value) -> None:
 
 def iterate(vm: Machine, source: Value) -> Items:
     if isinstance(source, Seq):
-        return source.items
+        return drain(vm, source) if source.kind == "iterator" else source.items
     if isinstance(source, Union):
-        joined = vm.join([vm.seq("list", iterate(vm, each)) for each in source.options if not is_none(each)])
+        joined = vm.join([vm.seq("list", _run_ahead(vm, each)) for each in source.options if not is_none(each)])
         return joined.items if isinstance(joined, Seq) else Items((), joined)
     if method := overload(vm, source, "__iter__"):
         iterator = vm.invoke(method)
         if advance := overload(vm, iterator, "__next__"):
             return _advanced(vm, advance)
         is_object = any(isinstance(each, Instance) for each in options(iterator))
-        return Items((), Unknown("an item")) if is_object else iterate(vm, iterator)
+        return Items((), Unknown("an item")) if is_object else _run_ahead(vm, iterator)
     if isinstance(source, Instance) and source.payload:
         return iterate(vm, source.payload)
     if isinstance(source, Tensor):
@@ -121,6 +122,10 @@ def iterate(vm: Machine, source: Value) -> Items:
         short = len(source.value) <= _LONGEST_TEXT
         return Items(tuple(map(Const, source.value))) if short else Items((), Plain("str"))
     return Items((), _part_of(source))
+
+
+def _run_ahead(vm: Machine, source: Value) -> Items:
+    return drain(vm, source, is_ahead=True) if isinstance(source, Seq) else iterate(vm, source)
 
 
 def _advanced(vm: Machine, advance: Value) -> Items:

@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from tlint.python_model.sequences import append
 from tlint.syntax import ir
-from tlint.values.kinds import NONE, Items, Seq, Value
+from tlint.values.kinds import NONE, Instance, Items, Seq, Value, pending_in
 from tlint.values.signals import Exit, Raised
 from tlint.values.trees import next_of_many
 
-from . import targets
+from . import generators, targets
 from .branching import apply, rejoin
 from .conditions import decide, follow
-from .frames import Frame
+from .operators import overload
 
 if TYPE_CHECKING:
     from .machine import Machine
@@ -26,23 +25,26 @@ _UNROLLING_STEPS = 400
 _NESTED_SECOND_TURNS = 2
 
 
-def collect_yields(vm: Machine, frame: Frame) -> Seq:
-    """Return the sequence that will hold what the frame yields. A generator runs to its end at once."""
-    produced = vm.seq("iterator", ())
-    frame.on_yield = lambda value: append(vm, produced, value)
-    return produced
-
-
 def run_for(vm: Machine, loop: ir.For) -> Value:
-    source = vm.evaluate(loop.source)
+    return run_over(vm, loop, vm.evaluate(loop.source))
+
+
+def run_over(vm: Machine, loop: ir.For, source: Value) -> Value:
     vm.at = loop.source.at
-    items = vm.iterate(source)
+    if isinstance(source, Instance) and (begin := overload(vm, source, "__iter__")) and generators.makes_one(begin):
+        source = vm.invoke(begin)
     departed, ways = len(vm.frame.departed), vm.ways
 
     def turn(value: Value) -> Value:
         targets.assign(vm, loop.target, value)
         return _run_body(vm, loop.body, departed)
 
+    if isinstance(source, Seq) and (pending := pending_in(source)):
+        if pending.is_own:
+            return _finish(vm, generators.stream(vm, source, pending, turn), loop.otherwise, departed, ways)
+        # The doubt about a library's branches must not fall on the loop's body.
+        generators.drain(vm, source, is_ahead=True)
+    items = vm.iterate(source)
     is_uniform = not (isinstance(source, Seq) and source.kind in ("list", "tuple", "set")) and _are_alike(items)
     last_step = vm.effort.steps_left - _UNROLLING_STEPS * (1 if is_uniform else 20)
     result: Value = NONE

@@ -45,6 +45,7 @@ from . import (
     conditions,
     exceptions,
     expressions,
+    generators,
     imports,
     items,
     operators,
@@ -68,6 +69,7 @@ class Machine:
     binary = operators.binary
     truth = conditions.truth
     iterate = items.iterate
+    mapped = generators.mapped
     item = items.item
     either = branching.either
     each = branching.each
@@ -114,6 +116,8 @@ class Machine:
         self.initialising = False
         self.judges_misuse = True
         self.open_loops = 0
+        #: A generator makes items before they are asked for, so the order of its saves and writes is unknown.
+        self.runs_ahead = False
         #: The numbers, read from tensors, that branches have depended on. A tracer fixes those choices.
         self.decided_by: list[Node] = []
         #: The run began at the top of a script, so no caller can have changed the modes above.
@@ -221,6 +225,7 @@ class Machine:
         modes = {"grad_enabled": True, "inference": False, "catching": False, "initialising": False, "open_loops": 0}
         if frame.namespace and frame.namespace.runs_in_order:
             del modes["grad_enabled"]  # `set_grad_enabled(False)` lasts.
+        modes["runs_ahead"] = False
         place = {"frame": frame, "at": self.at, "statement": None, "trace": None, "ways": (), "handled": frozenset()}
         try:
             with self.setting(stack=frame.variables.stack, **place, **modes):

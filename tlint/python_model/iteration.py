@@ -27,6 +27,7 @@ from tlint.values.kinds import (
     as_int,
     from_fact,
     is_none,
+    pending_in,
     unwrapped,
 )
 from tlint.values.tensors import Tensor
@@ -120,7 +121,18 @@ def _zip(vm: Machine, call: Call) -> Value:
 
 @model("builtins", "enumerate")
 def _enumerate(vm: Machine, call: Call) -> Value:
-    items, start = vm.iterate(call.at(0, "iterable")), as_int(call.at(1, "start", Const(0)))
+    source, start = call.at(0, "iterable"), as_int(call.at(1, "start", Const(0)))
+    if pending_in(source):
+        counter = vm.new_store()
+        counter["next"] = Plain("int") if start is None else Const(start)
+
+        def numbered(item: Value) -> Value:
+            number = counter["next"]
+            vm.heap.write(counter, "next", vm.binary("add", number, Const(1)))
+            return vm.pair(number, item)
+
+        return vm.mapped(source, numbered)
+    items = vm.iterate(source)
     numbers = Items(tuple(Const(n + (start or 0)) for n in range(len(items.known) * (start is not None))), Plain("int"))
     return vm.seq("iterator", _zipped(vm, [numbers, items]))
 
@@ -128,9 +140,11 @@ def _enumerate(vm: Machine, call: Call) -> Value:
 @model("builtins", "map")
 @model("itertools", "starmap")
 def _map(vm: Machine, call: Call) -> Value:
-    sources = [vm.iterate(each) for each in call.positional[1:]]
-    rows = sources[0] if call.member == "starmap" and sources else _zipped(vm, sources)
-    return vm.seq("iterator", map_items(rows, lambda row: vm.invoke(call.at(0), *vm.iterate(row).all)))
+    function = call.at(0)
+    if call.member == "map" and len(call.positional) == 2:
+        return vm.mapped(call.at(1), lambda item: vm.invoke(function, item))
+    rows = call.at(1) if call.member == "starmap" else vm.invoke(External("builtins.zip"), *call.positional[1:])
+    return vm.mapped(rows, lambda row: vm.invoke(function, *vm.iterate(row).all))
 
 
 @model("builtins", "filter")

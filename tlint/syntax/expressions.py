@@ -154,15 +154,15 @@ class ExpressionLowering:
             element: ir.Expr = ir.Display(at, "tuple", [self.expression(node.key), self.expression(node.value)])
         else:
             element = self.expression(node.elt)
-        body = self._clauses(node.for_in, [ir.Evaluate(at, ir.Yield(at, element))])
-        return ir.Comprehension(at, _COMPREHENSIONS[type(node).__name__], body)
+        loop = self._clauses(node.for_in, [ir.Evaluate(at, ir.Yield(at, element))])
+        return ir.Comprehension(at, _COMPREHENSIONS[type(node).__name__], loop)
 
-    def _clauses(self, clause: cst.CompFor, body: list[ir.Stmt]) -> list[ir.Stmt]:
+    def _clauses(self, clause: cst.CompFor, body: list[ir.Stmt]) -> ir.For:
         if clause.inner_for_in:
-            body = self._clauses(clause.inner_for_in, body)
+            body = [self._clauses(clause.inner_for_in, body)]
         for condition in reversed(clause.ifs):
             body = [ir.If(self.at(condition), self.expression(condition.test), body, [])]
-        return [ir.For(self.at(clause), self.expression(clause.target), self.expression(clause.iter), body, [])]
+        return ir.For(self.at(clause), self.expression(clause.target), self.expression(clause.iter), body, [])
 
     def lambda_(self, node: cst.Lambda) -> ir.Expr:
         body = self.expression(node.body)

@@ -102,7 +102,7 @@ class Comprehension(Expr):
     #: `list`, `set`, `dict` or `iterator`.
     kind: str
     #: Loops and tests around a `Yield` of each element; a dict's elements are pairs.
-    body: list[Stmt]
+    loop: For
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -139,7 +139,7 @@ def backward_layers(vm: Machine, carried: frozenset[Layer]) -> frozenset[Layer]:
 def save(
     vm: Machine, node: Node | None, tensor: Tensor, layers: frozenset[Layer], by: str, time: int | None = None
 ) -> None:
-    if node and layers:
+    if node and layers and not vm.runs_ahead:
         node.saved += (
             Saved(tensor.overwrites, vm.tick() if time is None else time, vm.ways, layers, by, vm.at, tensor.is_part),
         )
@@ -173,6 +173,7 @@ def view_of(vm: Machine, base: Tensor, shape: Shape, *, is_part: bool) -> Tensor
         base.leaf,
         is_part=is_part or base.is_part,
         is_sibling_view=base.is_sibling_view,
+        viewed_under=vm.stack,
         is_strided=is_part or base.is_strided,
         alias=base.alias,
     )

@@ -64,7 +64,7 @@ def write(
         inference=vm.inference,
     )
     sighting = vm.emit(event, concerned(vm, inputs.carried | target.carried))
-    target.overwrites.append(Overwrite(sighting, vm.tick(), vm.ways))
+    _note_overwrite(vm, target, sighting)
     if name in _REPLACEMENTS and form == "method" and not target.is_part:
         forget_cuts(target)
     if not vm.grad_enabled and not vm.stack:
@@ -76,6 +76,11 @@ def write(
             inputs, nodes=[Node(tuple(inputs.nodes), Passage.STOP)], carried=without_gradients(inputs.carried)
         )
     return _record(vm, target, inputs, Node(tuple(inputs.nodes), sighting=sighting if has_gradient else None))
+
+
+def _note_overwrite(vm: Machine, target: Tensor, sighting: Sighting, *, is_partial: bool = False) -> None:
+    time = 0 if vm.runs_ahead else vm.tick()  # It may really come after the backward pass.
+    target.overwrites.append(Overwrite(sighting, time, vm.ways, is_partial))
 
 
 def forget_cuts(target: Tensor) -> None:
@@ -113,10 +118,14 @@ def write_data(
     inputs, in_place, shifts = gather(vm, *sources), name is not None, name in SHIFTS
     if vm.witness:
         vm.witness.wrote(vm, target)
+    facts = operand(vm, target)
+    if in_place and not rebinds:  # A view is wrapped by the gradient transform, and its `.data` forgets the origin.
+        wrapping = (layer for layer in target.viewed_under if layer.mode in GRADIENT_MODES)
+        facts = replace(facts, captured=facts.captured.difference(wrapping))
     event = DataWrite(
         stack=vm.stack,
         op=op,
-        target=operand(vm, target),
+        target=facts,
         source=operand(vm, *sources),
         rebinds=rebinds,
         in_place=in_place,
@@ -128,7 +137,7 @@ def write_data(
     if target.presumed:
         target.presumed.sightings.append(sighting)
     if in_place:
-        target.overwrites.append(Overwrite(sighting, vm.tick(), vm.ways, is_partial))
+        _note_overwrite(vm, target, sighting, is_partial=is_partial)
     else:
         target.shape = target.numbers = None
     is_computed = AUTOGRAD in target.carried and not target.leaf

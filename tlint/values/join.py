@@ -22,6 +22,7 @@ from .kinds import (
     Unknown,
     Value,
     options,
+    pending_in,
 )
 from .tensors import Shape, Tensor, Written
 
@@ -76,6 +77,8 @@ def _join_alike(heap: Heap, left: Value, right: Value, depth: int) -> Value | No
 
 
 def _join_containers(heap: Heap, left: Value, right: Value, depth: int) -> Value | None:
+    if pending_in(left) or pending_in(right):
+        return None
     if isinstance(left, Seq) and isinstance(right, Seq) and left.kind == right.kind:
         state = heap.new_store(max(left.state.stack, right.state.stack, key=len))
         state[ITEMS] = _join_items(heap, left.items, right.items, depth)

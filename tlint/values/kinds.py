@@ -73,6 +73,21 @@ class Items(Value):
         return self.known if self.rest is None else (*self.known, self.rest)
 
 
+Receiver = Callable[[Value], None]
+
+
+@dataclass(slots=True, eq=False)
+class Pending(Items):
+    """The content of a generator that has not begun to run."""
+
+    #: Runs it, and calls the receiver with each item.
+    produce: Callable[[Receiver], object] = field(kw_only=True)
+    #: Its code is the user's.
+    is_own: bool = field(kw_only=True)
+    #: What it will read.
+    holds: tuple[Value | Frame, ...] = field(kw_only=True)
+
+
 @dataclass(slots=True, eq=False)
 class Seq(Value):
     #: `list`, `tuple`, `set`, `range` or `iterator`.
@@ -241,6 +256,11 @@ NONE, TRUE, FALSE = Const(None), Const(True), Const(False)
 
 def options(value: Value) -> tuple[Value, ...]:
     return value.options if isinstance(value, Union) else (value,)
+
+
+def pending_in(value: Value | None) -> Pending | None:
+    content = value.state[ITEMS] if isinstance(value, Seq) else None
+    return content if isinstance(content, Pending) else None
 
 
 def is_none(value: Value | None) -> bool:

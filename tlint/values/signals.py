@@ -20,3 +20,7 @@ class Raised(Exception):
 
 class OutOfSteps(Exception):
     """The run has used up its budget."""
+
+
+class Abandoned(Exception):
+    """A loop has left the generator that it ran in. The arguments are the loop's receiver, and why it left."""

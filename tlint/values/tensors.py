@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from tlint.vocabulary.transforms import Layer, Mode
+from tlint.vocabulary.transforms import Layer, Mode, Stack
 
 from .flow import Leaf, Node, Overwrite, Sighting, merge
 from .heap import Store
@@ -80,6 +80,8 @@ class Tensor(Value):
     #: A view of some of the memory, or of all of it in another order.
     is_part: bool = False
     is_sibling_view: bool = False
+    #: The transforms that were running when this view was taken.
+    viewed_under: Stack = ()
     #: It may not be contiguous, so `reshape` and `contiguous` may copy it.
     is_strided: bool = False
     #: The values of a small constant, before any write.

@@ -10,7 +10,7 @@ from tlint.vocabulary.transforms import Stack
 
 from .flow import Node, PossibleAlias, merge
 from .heap import Heap
-from .kinds import ITEMS, REST, Dict, Instance, Items, Plain, Seq, Slice, Union, Unknown, Value
+from .kinds import ITEMS, REST, Dict, Instance, Items, Plain, Seq, Slice, Union, Unknown, Value, pending_in
 from .tensors import Tensor
 
 _DEEPEST = 6
@@ -69,6 +69,8 @@ def map_leaves(heap: Heap, stack: Stack, value: Value, change: Callable[[Value],
     def mapped(value: Value, depth: int) -> Value:
         if not depth or next(visits) > _MOST_PARTS:
             return Unknown("a deeply nested value")
+        if pending_in(value):
+            return value
         if isinstance(value, Seq):
             state, items = heap.new_store(stack), value.items
             known = tuple(mapped(item, depth - 1) for item in items.known)

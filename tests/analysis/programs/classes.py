@@ -298,3 +298,18 @@ def bound_methods_compare_by_what_they_bind():
     box = _Root()
     known(box.path == box.path, box.path == _Root().path, box.path.__self__ is box, box.path.__func__ is _Root.path)
     known(types.MethodType(lambda self: self is box, box)(), box.path.__name__, box.path.__call__())
+
+
+def a_private_method_is_not_overridden():
+    class Base:
+        def __name(self):
+            return "base"
+
+        def name(self):
+            return self.__name()
+
+    class Derived(Base):
+        def __name(self):
+            return "derived"
+
+    known(Derived().name())

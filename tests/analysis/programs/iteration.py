@@ -73,3 +73,63 @@ def objects_are_iterated_by_their_protocols():
 
     known(list(Rows()), next(Countdown()))
     allows(list(Countdown()), list(Indexed()))
+
+
+def a_generator_runs_in_step_with_its_loop():
+    log = []
+
+    def letters():
+        for letter in "abc":
+            log.append(letter)
+            yield letter
+
+    stream = letters()
+    known(list(log))
+    for number, letter in enumerate(map(str.upper, stream), 1):
+        known(number, list(log))
+        if number == 2:
+            break
+    known(list(log))
+
+
+def a_generator_expression_reads_only_its_first_iterable_at_once():
+    numbers, factor = [1, 2], 2
+    numbers = (number * factor for number in numbers)
+    factor = 3
+    known(list(numbers))
+
+
+def a_loop_raises_past_its_generator():
+    def guarded():
+        try:
+            yield 1
+        except KeyError:
+            yield 2
+
+    seen = []
+    try:
+        for number in guarded():
+            seen.append(number)
+            raise KeyError
+    except KeyError:
+        known(seen)
+
+
+def a_loop_may_leave_its_generator(flag):
+    def numbers():
+        yield 1
+        if flag:
+            yield 2
+        yield 3
+
+    last = 0
+    for last in numbers():
+        if last == 2:
+            break
+    allows(last)
+
+
+def either_of_two_generators_runs(flag):
+    stream = (letter for letter in "ab") if flag else (letter for letter in "c")
+    for letter in stream:
+        allows(letter)

@@ -1,0 +1,181 @@
+"""Generators. One runs when it is first used, and hands each item to a loop's body as it makes it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from tlint.python_model.sequences import append
+from tlint.values.flow import Link
+from tlint.values.kinds import (
+    ITEMS,
+    NONE,
+    Function,
+    Items,
+    Manager,
+    Method,
+    Pending,
+    Receiver,
+    Seq,
+    Unknown,
+    Value,
+    pending_in,
+)
+from tlint.values.signals import Abandoned, Exit, Raised
+from tlint.values.trees import next_of_many
+
+from .branching import withdraw
+from .frames import Frame
+
+if TYPE_CHECKING:
+    from .machine import Machine
+
+#: They use up their argument before anything else runs.
+_DRAINING = frozenset({"list", "tuple", "set", "frozenset", "dict", "sum", "min", "max", "sorted", "reduce", "deque"})
+#: They may never ask for a second item.
+_STOPPING_EARLY = frozenset({"next", "any", "all"})
+#: Their models leave a generator as it is, or make another from it.
+_LAZY = frozenset({"iter", "enumerate", "map", "starmap", "tqdm", "isinstance"})
+
+
+def lazy(vm: Machine, produce: Callable[[Receiver], object], *holds: Value | Frame, is_own: bool) -> Seq:
+    item = Unknown("an item of a generator")
+    return vm.seq("iterator", Pending((), item, produce=produce, is_own=is_own, holds=holds))
+
+
+def makes_one(callee: Value) -> bool:
+    function = callee.function if isinstance(callee, Method) else callee
+    return isinstance(function, Function) and function.code.is_generator
+
+
+def within(vm: Machine, manager: Manager, generator: Value) -> Value:
+    """Return the generator that a decorator such as `no_grad()` makes: the mode holds only while it runs."""
+    if not (pending := pending_in(generator)):
+        return generator
+
+    def produce(receive: Receiver) -> None:
+        modes = {"grad_enabled": vm.grad_enabled, "inference": vm.inference}
+
+        def receive_outside(value: Value) -> None:
+            with vm.setting(**modes):
+                receive(value)
+
+        def run_inside(entered: Value) -> None:
+            pending.produce(receive_outside)
+
+        manager.around(vm, run_inside)
+
+    return lazy(vm, produce, *pending.holds, is_own=pending.is_own)
+
+
+def maybe(vm: Machine, hand_over: Callable[[], None]) -> None:
+    """Yield an item that stands for any number of them."""
+
+    def way() -> Value:
+        hand_over()
+        return NONE
+
+    vm.either(way, lambda: NONE)
+
+
+def delegate(vm: Machine, source: Value, receive: Receiver) -> None:
+    """Hand over each item of the source, as `yield from` does."""
+    if isinstance(source, Seq) and (pending := pending_in(source)):
+        _run(vm, source, pending, receive)
+        return
+    items = vm.iterate(source)
+    for item in items.known:
+        receive(item)
+    if rest := items.rest:
+        maybe(vm, lambda: receive(next_of_many(rest)))
+
+
+def collect(vm: Machine, produce: Callable[[Receiver], object]) -> Seq:
+    produced = vm.seq("iterator", ())
+    produce(lambda value: append(vm, produced, value))
+    return produced
+
+
+def _run(vm: Machine, generator: Seq, pending: Pending, receive: Receiver) -> None:
+    vm.heap.write(generator.state, ITEMS, Items((), pending.rest))  # It may refer to itself.
+    with vm.setting(at=vm.at):
+        pending.produce(receive)
+
+
+def drain(vm: Machine, generator: Seq, *, is_ahead: bool = False, may_stop: bool = False) -> Items:
+    """Run a generator to its end. `is_ahead` says that other code really runs between its items."""
+    if not (pending := pending_in(generator)):
+        return generator.items
+    produced, seen_at_first = vm.seq("iterator", ()), list[int]()
+
+    def receive(value: Value) -> None:
+        append(vm, produced, value)
+        seen_at_first.append(len(vm.log.sightings))
+        vm.runs_ahead = vm.runs_ahead or is_ahead
+
+    try:
+        with vm.setting(runs_ahead=vm.runs_ahead):
+            _run(vm, generator, pending, receive)
+    except Raised:
+        if not (may_stop and seen_at_first):
+            raise
+    if may_stop and seen_at_first:
+        withdraw(vm, vm.log.sightings[seen_at_first[0] :], own_too=True)
+    vm.heap.write(generator.state, ITEMS, produced.items)
+    return produced.items
+
+
+def drain_arguments(vm: Machine, callee: str, arguments: list[Value]) -> None:
+    """Run the generators that a modelled or an unknown function is given."""
+    for argument in arguments:
+        if isinstance(argument, Seq) and pending_in(argument) and (name := callee.rpartition(".")[2]) not in _LAZY:
+            drain(vm, argument, is_ahead=name not in _DRAINING, may_stop=name in _STOPPING_EARLY)
+
+
+def stream(vm: Machine, generator: Seq, pending: Pending, turn: Callable[[Value], Value]) -> Value:
+    """Run a loop's turn at each `yield`. Return how the loop was left, if it surely was."""
+    frame, depth = vm.frame, len(vm.ways)
+    outside = {name: getattr(vm, name) for name in ("frame", "at", "statement", "trace", "catching", "handled")}
+
+    def receive(value: Value) -> None:
+        is_sure = len(vm.ways) == depth
+        with vm.setting(**outside):
+            try:
+                result = turn(value)
+            except Raised as raised:
+                if is_sure:
+                    raise Abandoned(receive, raised) from None
+                raise
+        if isinstance(result, Exit) and is_sure:
+            raise Abandoned(receive, result)
+        if isinstance(result, Exit):
+            variables = frame.variables
+            frame.departed.append((result, {(id(variables), k): (variables, v) for k, v in variables.items()}))
+
+    try:
+        _run(vm, generator, pending, receive)
+    except Abandoned as abandoned:
+        by, reason = abandoned.args
+        if by is not receive:
+            raise
+        if isinstance(reason, Raised):
+            raise reason from None
+        assert isinstance(reason, Exit)
+        return reason
+    vm.heap.write(generator.state, ITEMS, Items())
+    return NONE
+
+
+def mapped(vm: Machine, source: Value, change: Callable[[Value], Value]) -> Seq:
+    """Return a generator that changes each item of the source."""
+    pending = pending_in(source)
+
+    def produce(receive: Receiver) -> None:
+        delegate(vm, source, lambda item: receive(change(item)))
+
+    return lazy(vm, produce, source, is_own=pending.is_own if pending else True)
+
+
+def link_from(vm: Machine, home: Frame) -> Link | None:
+    """Return the trace for a generator expression, which may run far from the frame that made it."""
+    return vm.trace if vm.frame is home else Link(vm.trace, vm.at, "runs a generator")
