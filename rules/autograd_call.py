@@ -1,11 +1,15 @@
-"""The classic autograd API is used inside a transform.
+"""The classic autograd API is used inside a transform, or a derivative in a loss has no graph.
 
 `torch.func` keeps a record of its own, and refuses `backward()`, `requires_grad_()`, `retain_grad()`, most uses of
 `torch.autograd.grad` and `torch.autograd.functional`, and checkpointing. `fullgraph=True` cannot trace them,
 except for checkpointing. Inside `grad`, `torch.autograd.grad` by a differentiated value does run, but without
 `create_graph=True` its result is a constant and the outer gradient is silently wrong.
 
-It is safe outside the transform, and under `torch.compile` without `fullgraph`. From torch 2.13 on,
+The same goes for a plain `backward()` of a loss that has such a derivative as a penalty, or in a residual with the
+differentiated value. Any other use, such as a step or a perturbation, is taken for a constant on purpose, and so is
+an explicit `create_graph=False`.
+
+The rest is safe outside the transform, and under `torch.compile` without `fullgraph`. From torch 2.13 on,
 `checkpoint(..., use_reentrant=False)` works under `vmap`, `jvp` and `functionalize`.
 
 ## Faulty
@@ -39,7 +43,7 @@ from tlint.vocabulary.rule import Conditions, rule
 from tlint.vocabulary.transforms import Layer, Mode, TorchVersion
 
 from ._advice import Advice
-from ._stack import FUNC, FUNC_GRADIENT, carrying, loose_export, one_graph, reached, under_func
+from ._stack import BACKWARD, FUNC, FUNC_GRADIENT, carrying, loose_export, one_graph, reached, under_func
 
 USE_FUNC = Advice(
     "take the derivative with `torch.func.grad`, `vjp` or `jacrev`, which nest and need no `requires_grad_()`",
@@ -69,7 +73,9 @@ def check(call: AutogradCall, conditions: Conditions) -> Verdict | None:
         return USE_FUNC.error(layer, f"`{call.op}` uses classic autograd inside the transform")
     if layer := _untraceable(call, torch):
         return OUTSIDE_GRAPH.error(layer, f"`{call.op}` cannot be put in the graph")
-    if call.call == "grad" and call.create_graph is False and (layer := reached(call, Mode.REVERSE, by=call.value)):
+    if call.call == "grad" and call.create_graph is False and (layer := reached(call, *BACKWARD, by=call.value)):
+        if call.frees_loss:
+            return CREATE_GRAPH.error(layer, f"without `create_graph=True`, `{call.op}` frees the graph of the loss")
         return CREATE_GRAPH.wrong(layer, f"`{call.op}` returns a constant without `create_graph=True`", "gradient")
     return None
 

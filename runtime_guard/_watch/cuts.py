@@ -7,16 +7,17 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from tlint.vocabulary.events import Construct, DataRead, DataWrite, Escape, Event
+from tlint.vocabulary.events import AutogradCall, Construct, DataRead, DataWrite, Escape, Event
 from tlint.vocabulary.evidence import Evidence
 from tlint.vocabulary.findings import Effect
 from tlint.vocabulary.transforms import Mode
 
 from . import flow, history
 from .calls import AUTOGRAD, GRADIENT_MODES, THREAD, Call
+from .idioms import cancels_out
 from .marks import Taint
 from .places import Trail
-from .reporting import report, weigh
+from .reporting import ACTIVE, report, weigh
 from .suspects import Suspect, suspect_of
 
 #: The cuts that wait for a plain backward pass.
@@ -26,6 +27,8 @@ _PLAIN: dict[object, Suspect] = {}
 def open_cuts(event: Event, trail: Trail, subjects: list[Tensor], calls: list[Call]) -> frozenset[Taint]:
     """Ask the rules in whose result this value would be wrong. Return the taints to follow it by."""
     subject = subjects[0] if subjects else calls[0].subject if calls else None
+    if isinstance(event, DataRead | Escape) and trail and cancels_out(trail[0]):
+        return frozenset()
     key = (type(event), trail)
     taints = set()
     for call in calls:
@@ -59,8 +62,9 @@ def settle_plain(roots: list[Tensor], error: BaseException | None, *, is_last: b
             # A generator's output that is cut off for the critic's step has no leaf in common with that step.
             suspect.only_fitting |= suspect.leaves.isdisjoint(history.leaves_of(roots))
     if is_last:
-        flow.remove_taints(suspect.taint for suspect, _ in weighed)
-        _PLAIN.clear()
+        # The pass that takes a derivative comes before the one whose loss holds it.
+        ended = [key for key, each in list(_PLAIN.items()) if not is_graphless(each.event) or each.taint in in_result]
+        flow.remove_taints([_PLAIN.pop(key).taint for key in ended])
     _report_all([pair for pair in weighed if pair[1] is not Evidence.CLEARED], error)
 
 
@@ -80,7 +84,10 @@ def _tainted(suspect: Suspect, mode: Mode) -> Suspect:
 
 
 def _open_plain(event: Event, trail: Trail, subjects: list[Tensor], key: object) -> Suspect | None:
-    if not isinstance(event, DataRead | DataWrite | Construct | Escape) or history.are_spent(subjects):
+    # Most derivatives without a graph are meant as constants, so one is followed only to confirm a claim.
+    is_claimed = is_graphless(event) and any((spot.path, spot.line) in ACTIVE.lines for spot in trail)
+    may_cut = is_claimed or isinstance(event, DataRead | DataWrite | Construct | Escape)
+    if not may_cut or history.are_spent(subjects):
         return None
     if any(call.level == 0 for call in THREAD.calls):
         return None  # What a tracer runs is never differentiated.
@@ -91,9 +98,15 @@ def _open_plain(event: Event, trail: Trail, subjects: list[Tensor], key: object)
     _PLAIN[key] = _tainted(suspect, Mode.AUTOGRAD)
     if isinstance(supposed, DataWrite):
         suspect.only_fitting = not suspect_of(replace(supposed, mid_forward=False), [Effect.WRONG], trail)
+    elif is_claimed:
+        suspect.only_fitting = True
     elif _may_mean_detach(event):
         suspect.leaves = history.leaves_of(subjects)
     return suspect
+
+
+def is_graphless(event: Event) -> bool:
+    return isinstance(event, AutogradCall) and event.call == "grad" and not event.create_graph
 
 
 def _may_mean_detach(event: Event) -> bool:

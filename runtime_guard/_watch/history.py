@@ -13,6 +13,8 @@ from .._private.storage import unwrap
 from .places import Trail, trail_of
 
 _KEY = "runtime_guard"
+#: An LSTM has three results. Where there are more, they come from one node.
+MOST_LABELS = 3
 
 #: The time, the operation, and the trail to it.
 Label = tuple[int, str, Trail]

@@ -53,9 +53,9 @@ class Watcher(TorchFunctionMode):
             with inspecting():
                 failures.blame(_operation(function, args, kwargs, sys._getframe(1)), None, error)
             raise
-        first = result[0] if isinstance(result, tuple) and result else result
-        if type(first) is Tensor and (node := first.grad_fn) is not None:
-            history.label(node, function.name, sys._getframe(1))
+        for output in result[: history.MOST_LABELS] if isinstance(result, tuple) else (result,):
+            if type(output) is Tensor and (node := output.grad_fn) is not None:
+                history.label(node, function.name, sys._getframe(1))
         return result
 
 

@@ -80,7 +80,7 @@ class _Observation:
         outputs = tensors_in(result) or operation.targets
         if operation.calls:
             self._note_memory(outputs)
-        for output in outputs[:1]:
+        for output in outputs[: history.MOST_LABELS]:
             history.label_wrappers(output, operation.name, operation.frame)
         if flow.TAINTS or flow.LOST:
             self._spread(result)
@@ -105,7 +105,7 @@ class _Observation:
     def _judge(self, statement: Statement) -> None:
         operation, event = self.operation, statement.event
         supposed = effects_of(replace(event, reaches_result=True)) if event.stack else set()
-        may_cut = isinstance(event, DataRead | DataWrite | Construct | Escape)
+        may_cut = isinstance(event, DataRead | DataWrite | Construct | Escape) or cuts.is_graphless(event)
         tensors = (*statement.subjects, *operation.tensors)
         if not supposed and not (may_cut and any(_requires_grad(tensor) for tensor in tensors)):
             return

@@ -9,7 +9,7 @@ import pytest
 
 from tlint.analysis import run
 from tlint.analysis.request import Request, Target
-from tlint.analysis.run import analyze, flow_oracle
+from tlint.analysis.run import FlowOracle, analyze
 from tlint.vocabulary.rule import Conditions
 
 
@@ -158,7 +158,7 @@ def test_whether_a_number_flows_back(project):
         torch.func.grad(loss)(torch.ones(2))
         """
     request = project(main=main)
-    flows_back = flow_oracle(request)
+    flows_back = FlowOracle(request).flows_back
     assert [flows_back(request.files[0], line) for line in (3, 4, 6, 7, 8)] == [
         False,
         True,

@@ -71,6 +71,16 @@ def untraceable(x):
     return x.sin() if x.sum() > 0 else x
 
 
+def stable(x):
+    shift = x.max().item()
+    return (x - shift).exp().sum().log() + shift
+
+
+def penalised(x, scale):
+    (slope,) = torch.autograd.grad((scale * x * x).sum(), x)
+    return (scale * scale).sum() + slope.square().sum()
+
+
 def on_device(x):
     return torch.tensor(3.0, device=os.environ.get("NO_SUCH_VARIABLE", "cpu")) * x
 
@@ -96,6 +106,8 @@ vmap(weighted)(torch.ones(3, 2), weights=torch.ones(3, 2))
 vmap(both_ways)(x if not IS_SET else torch.ones(3, 2))
 both_ways(x)
 grad(on_device)(x[0])
+grad(stable)(x)
+penalised(torch.ones(2, requires_grad=True), torch.ones(2, requires_grad=True)).backward()
 traced(x)
 attempt(run_branch)
 attempt(lambda: untraceable(x))
@@ -126,6 +138,7 @@ def finding_on(result, words):
     [
         ("(x.data * x)", "confirmed"),
         ("math.exp", "confirmed"),
+        ("(slope,)", "confirmed"),
         ("x if x > 0", "confirmed"),
         ("x.sum() > 0", "confirmed"),
         ("weights=torch", "confirmed"),
@@ -154,6 +167,10 @@ def test_not_reached_says_why(words, reason, result):
 
 def test_a_logged_number_and_a_suppressed_line_are_not_findings(result):
     assert not [line for line in result.found if "history" in line or "noqa" in line]
+
+
+def test_a_shift_that_cancels_is_not_a_finding(result):
+    assert not [line for line in result.found if "shift" in line]
 
 
 def test_what_was_seen_is_shown(result):

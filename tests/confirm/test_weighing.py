@@ -35,7 +35,7 @@ def run(end="returned", *, transforms=("grad",), site=9, device="cpu", **more):
 
 
 def statuses(claims, records, flows=None):
-    return [finding.status for finding in weigh(claims, Recording.of(records), lambda *_: flows)]
+    return [finding.status for finding in weigh(claims, Recording.of(records), lambda *_: flows, lambda *_: False)]
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,9 @@ def test_the_recorder_lets_faults_go_on_and_stops_only_a_crash(tmp_path):
     seen = {each.finding.span.line - first: each.finding.effect.value for each in recording.detections}
     assert seen == {1: "wrong", 3: "error", 4: "crash"}
     claims = [claim(first + 2, path=__file__, site=first + 8, transforms=(name,)) for name in ("grad", "backward")]
-    assert [finding.status for finding in weigh(claims, recording, lambda *_: None)][:2] == ["refuted"] * 2
+    assert [finding.status for finding in weigh(claims, recording, lambda *_: None, lambda *_: False)][:2] == [
+        "refuted"
+    ] * 2
 
 
 def test_an_exception_that_was_caught_is_no_discovery_if_the_process_then_ends(tmp_path):
@@ -174,7 +176,7 @@ def test_two_faults_of_a_library_behind_one_line_are_judged_apart():
     ],
 )
 def test_a_claim_that_was_not_seen_has_a_reason(claimed, records, reason):
-    (finding,) = weigh([claimed], Recording.of(records), lambda *_: None)
+    (finding,) = weigh([claimed], Recording.of(records), lambda *_: None, lambda *_: False)
     assert reason in dict(finding.details)["reason"]
 
 

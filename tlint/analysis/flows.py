@@ -1,10 +1,12 @@
-"""Answers `tlint confirm`: does the value that leaves torch on a line flow back into the result?"""
+"""Answers `tlint confirm`: does the value that leaves torch on a line flow back into the result, and is that meant?"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tlint.interpreter.machine import Machine
 from tlint.program.modules import Program
+from tlint.values.flow import Sighting
 from tlint.vocabulary.events import Construct, DataRead, DataWrite, Escape, RandomDraw
 
 from .driver import drive, machine_for
@@ -23,10 +25,23 @@ def flows(program: Program, request: Request, starts: Sequence[Start], path: str
     return True if True in answers else False if False in answers else None
 
 
+def is_meant(program: Program, request: Request, starts: Sequence[Start], path: str, line: int) -> bool:
+    """Say whether an idiom excuses each cut on the line."""
+    runs = [drive(machine_for(program, request, start), start) for start in starts]
+    excused = [
+        (each.cancels or each.is_meant) and each not in vm.log.flowed
+        for vm in runs
+        for each in _cuts_on(vm, path, line)
+    ]
+    return bool(excused) and all(excused)
+
+
+def _cuts_on(vm: Machine, path: str, line: int) -> list[Sighting]:
+    cuts = (each for each in vm.log.sightings if isinstance(each.event, _CUTS) and each.concerns)
+    return [each for each in cuts if each.at.path == path and each.at.span.line <= line <= each.at.span.end_line]
+
+
 def _flows_from(program: Program, request: Request, start: Start, path: str, line: int) -> bool | None:
     vm = drive(machine_for(program, request, start), start)
-    here = [
-        each for each in vm.log.sightings if each.at.path == path and isinstance(each.event, _CUTS) and each.concerns
-    ]
-    here = [each for each in here if each.at.span.line <= line <= each.at.span.end_line]
+    here = _cuts_on(vm, path, line)
     return any(each in vm.log.flowed for each in here) if here else None

@@ -38,18 +38,28 @@ def analyze(request: Request) -> Outcome:
     return _Analysis(request).run()
 
 
-def flow_oracle(request: Request) -> Callable[[str, int], bool | None]:
-    """Return what says whether a value that leaves torch on a line flows back into the result; `None` if unknown."""
-    from .flows import flows  # It imports the interpreter.
+class FlowOracle:
+    """Answers questions about the value that a line cuts off from its gradient."""
 
-    analysis = _Analysis(request)
-    analysis.run()
+    def __init__(self, request: Request) -> None:
+        self._analysis = _Analysis(request)
+        self._analysis.run()
 
-    def flows_back(path: str, line: int) -> bool | None:
-        starts = [start for start, result in analysis.results.items() if path in result.dependencies]
-        return with_deep_stack(lambda: flows(analysis.program, request, starts, path, line))
+    def flows_back(self, path: str, line: int) -> bool | None:
+        """Say whether it flows back into the result; `None` if that is unknown."""
+        from .flows import flows  # It imports the interpreter.
 
-    return flows_back
+        analysis = self._analysis
+        return with_deep_stack(lambda: flows(analysis.program, analysis.request, self._starts(path), path, line))
+
+    def is_meant(self, path: str, line: int) -> bool:
+        from .flows import is_meant
+
+        analysis = self._analysis
+        return with_deep_stack(lambda: is_meant(analysis.program, analysis.request, self._starts(path), path, line))
+
+    def _starts(self, path: str) -> list[Start]:
+        return [start for start, result in self._analysis.results.items() if path in result.dependencies]
 
 
 class _Lead(NamedTuple):

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
 import click
 
 from tlint.analysis.request import Outcome
-from tlint.analysis.run import flow_oracle
+from tlint.analysis.run import FlowOracle
 from tlint.cli.fixes import apply_once
 from tlint.cli.options import Options, check_options
 from tlint.cli.output import publish
@@ -69,20 +69,23 @@ def _project_files(session: Session) -> list[tuple[str, ...]]:
 
 
 def _with_statuses(outcome: Outcome, recording: statuses.Recording, session: Session) -> Outcome:
-    oracles: dict[tuple[str, ...], Callable[[str, int], bool | None]] = {}
+    oracles: dict[tuple[str, ...], FlowOracle] = {}
 
-    @cache
-    def flows(path: str, line: int) -> bool | None:
+    def oracle(path: str) -> FlowOracle:
         request = session.request_for(path)
         if request.roots not in oracles:
-            oracles[request.roots] = flow_oracle(request)
-        return oracles[request.roots](path, line)
+            oracles[request.roots] = FlowOracle(request)
+        return oracles[request.roots]
+
+    flows = cache(lambda path, line: oracle(path).flows_back(path, line))
+    is_meant = cache(lambda path, line: oracle(path).is_meant(path, line))
 
     def is_wanted(finding: Finding) -> bool:
         """As for `check`, a fault is reported when the way to it touches a PATH."""
         return finding.status != "discovered" or any(step.path in session.files for step in finding.trace)
 
-    return replace(outcome, findings=tuple(filter(is_wanted, statuses.weigh(outcome.findings, recording, flows))))
+    weighed = statuses.weigh(outcome.findings, recording, flows, is_meant)
+    return replace(outcome, findings=tuple(filter(is_wanted, weighed)))
 
 
 def _check_was_watched(records: Sequence[Record]) -> None:

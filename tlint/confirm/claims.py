@@ -54,7 +54,8 @@ def likeness(claim: Finding, detection: Detection) -> tuple[bool, ...] | None:
 
 
 def names_of(transforms: tuple[str, ...]) -> set[str]:
-    return {part for name in transforms for part in _PARTS.get(name, (name,))}
+    names = (PLAIN if name.startswith("autograd.") else name for name in transforms)
+    return {part for name in names for part in _PARTS.get(name, (name,))}
 
 
 def is_under(claim: Finding, run: Run, sources: Sources) -> bool:

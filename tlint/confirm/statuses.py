@@ -13,7 +13,7 @@ from tlint.sources.text import is_notebook
 from tlint.vocabulary.evidence import Detection, Evidence
 from tlint.vocabulary.findings import Effect, Finding, Step
 
-#: Whether the value that is cut off on a line flows back into the transform's result, if the analyzer can tell.
+#: A question to the analyzer about the value that is cut off on a line.
 AskFlow = Callable[[str, int], bool | None]
 
 _TRACERS = {"compile", "export"}
@@ -46,7 +46,7 @@ class Recording:
         return cls(detections, runs, is_complete, "unwatched" in kinds, Sources())
 
 
-def weigh(claimed: Sequence[Finding], recording: Recording, ask: AskFlow) -> list[Finding]:
+def weigh(claimed: Sequence[Finding], recording: Recording, ask: AskFlow, is_meant: AskFlow) -> list[Finding]:
     """Return the claims and the discoveries, each with its status."""
     backing: dict[Finding, Detection] = {}
     discovered = []
@@ -55,7 +55,7 @@ def weigh(claimed: Sequence[Finding], recording: Recording, ask: AskFlow) -> lis
         for claim in fits:
             if fits[claim] == max(fits.values()):
                 backing.setdefault(claim, detection)
-        if not fits and _stands_alone(detection, ask):
+        if not fits and _stands_alone(detection, ask, is_meant):
             discovered.append(replace(detection.finding, status="discovered"))
     judged = [_confirmed(claim, backing[claim]) if claim in backing else _unseen(claim, recording) for claim in claimed]
     return judged + discovered
@@ -93,9 +93,12 @@ def _strength(detection: Detection) -> tuple[int, int, int]:
     return detection.evidence, detection.finding.effect.severity, len(detection.finding.trace)
 
 
-def _stands_alone(detection: Detection, ask: AskFlow) -> bool:
-    if detection.evidence in (Evidence.SEEN, Evidence.FITTING):
-        return detection.evidence is Evidence.SEEN
+def _stands_alone(detection: Detection, ask: AskFlow, is_meant: AskFlow) -> bool:
+    if detection.evidence is Evidence.FITTING:
+        return False
+    if detection.evidence is Evidence.SEEN:
+        # The guard knows an idiom only when it stands on one line.
+        return not (detection.finding.effect is Effect.WRONG and is_meant(*detection.fault))
     flows = ask(*detection.fault)
     return detection.evidence is Evidence.LIKELY if flows is None else flows
 

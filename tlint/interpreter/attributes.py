@@ -32,6 +32,7 @@ from tlint.values.kinds import (
     Unknown,
     Value,
     as_str,
+    guessed,
     is_none,
 )
 from tlint.values.signals import Raised
@@ -70,7 +71,7 @@ def find_attribute(vm: Machine, owner: Value, name: str) -> Value | None:
         return presumed.attribute_of_unknown(vm, owner, name)
     if isinstance(owner, Union):
         found_all = [find_attribute(vm, each, name) for each in owner.options if not is_none(each)]
-        return vm.join(filter(None, found_all)) if any(found_all) else None
+        return guessed(vm.join(filter(None, found_all)), owner.is_guess) if any(found_all) else None
     if isinstance(owner, Seq | Dict):
         return _of_container(vm, owner, name)
     if isinstance(owner, Const | Plain):
@@ -149,6 +150,9 @@ def _of_super(vm: Machine, owner: Super, name: str) -> Value | None:
     cls = receiver.cls if isinstance(receiver, Instance | Tensor) else receiver
     if not isinstance(cls, Class):
         return Unknown(f"`super().{name}`")
+    if name == "__call__" and cls is receiver and cls.metaclass:
+        inherited = vm.member(cls.metaclass, name, after=owner.after)
+        return Method(inherited or External("builtins.type.__call__"), cls)
     if found := vm.member(cls, name, None if name == "__new__" else receiver, owner.after):
         return found.function if isinstance(found, Descriptor) and name == "__new__" else found
     if isinstance(receiver, Tensor) and name != "__init__":

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from enum import Enum
+from functools import partial
 from typing import TYPE_CHECKING
 
 from tlint.values.flow import Sighting
 from tlint.values.heap import Changes, Store
 from tlint.values.join import join
-from tlint.values.kinds import NONE, Deferred, Value
+from tlint.values.kinds import NONE, Deferred, Value, guessed
 from tlint.values.signals import Exit, Raised
 
 if TYPE_CHECKING:
@@ -46,8 +48,18 @@ class UnsureSlots:
         return any((id(store), key, value) in self._marks for value in values)
 
 
-def either(vm: Machine, first: Callable[[], Value], second: Callable[[], Value], doubt: Doubt = Doubt.NOBODY) -> Value:
-    """Return the joined result. A way that leaves early is put by in the frame, and the other goes on."""
+def either(
+    vm: Machine,
+    first: Callable[[], Value],
+    second: Callable[[], Value],
+    doubt: Doubt = Doubt.NOBODY,
+    *,
+    is_guess: bool = False,
+) -> Value:
+    """Return the joined result. A way that leaves early is put by in the frame, and the other goes on.
+
+    `is_guess` says that something which we could not follow picks the way.
+    """
     branch, ways, at = vm.tick(), vm.ways, vm.at
     survivors: list[tuple[Value, Changes, bool, list[Sighting]]] = []
     for way, run in ((True, first), (False, second)):
@@ -75,24 +87,27 @@ def either(vm: Machine, first: Callable[[], Value], second: Callable[[], Value],
     withdraw(vm, [each for each in sightings + others if each.at not in on_both], doubt is not Doubt.LIBRARY)
     if isinstance(leaving, Exit) and _reach(staying) < _reach(leaving):
         apply(vm, kept)
-        vm.frame.departed.append((leaving, left))
+        vm.frame.departed.append((replace(leaving, is_guess=is_guess), left))
         vm.ways = (*ways, (branch, way))
         if doubt in (Doubt.LIBRARY, Doubt.EVERYONE) and leaving.kind == "return" and not vm.frame.doubt:
             vm.frame.doubt = len(vm.log.sightings), doubt is Doubt.EVERYONE
         return staying
     for slot, (store, _) in {**kept, **left}.items():
         old = store, store.get(slot[1])
-        _write_joined(vm, store, slot[1], kept.get(slot, old)[1], left.get(slot, old)[1])
+        _write_joined(vm, store, slot[1], kept.get(slot, old)[1], left.get(slot, old)[1], is_guess)
     if isinstance(staying, Exit) and isinstance(leaving, Exit):
-        return Exit(staying.kind, join(vm.heap, staying.value, leaving.value))
-    return join(vm.heap, staying, leaving)
+        return Exit(staying.kind, guessed(join(vm.heap, staying.value, leaving.value), is_guess))
+    return guessed(join(vm.heap, staying, leaving), is_guess)
 
 
-def each(vm: Machine, values: Sequence[Value], action: Callable[[Value], Value | None]) -> Value:
+def each(
+    vm: Machine, values: Sequence[Value], action: Callable[[Value], Value | None], *, is_guess: bool = False
+) -> Value:
     """Act on each option of a union, as the ways of a branch."""
     if len(values) == 1:
         return action(values[0]) or NONE
-    return either(vm, lambda: each(vm, values[:1], action), lambda: each(vm, values[1:], action), doubt_here(vm))
+    first, others = (partial(each, vm, part, action, is_guess=is_guess) for part in (values[:1], values[1:]))
+    return either(vm, first, others, Doubt.BRANCH if is_guess else doubt_here(vm), is_guess=is_guess)
 
 
 def doubt_here(vm: Machine) -> Doubt:
@@ -116,16 +131,18 @@ def rejoin(vm: Machine, kind: str, since: int = 0) -> list[Value]:
     returning = [way for way in departed[since:] if way[0].kind == kind]
     if returning:
         departed[since:] = [way for way in departed[since:] if way[0].kind != kind]
-    for _, changes in returning:
+    for way, changes in returning:
         for (_, key), (store, value) in changes.items():
             if kind != "return" or store is not vm.frame.variables:
-                _write_joined(vm, store, key, store.get(key), value)
+                _write_joined(vm, store, key, store.get(key), value, way.is_guess)
     return [way.value for way, _ in returning]
 
 
-def _write_joined(vm: Machine, store: Store, key: Hashable, first: Value | None, second: Value | None) -> None:
+def _write_joined(
+    vm: Machine, store: Store, key: Hashable, first: Value | None, second: Value | None, is_guess: bool
+) -> None:
     values = [value.resolve() if isinstance(value, Deferred) else value for value in (first, second) if value]
-    vm.heap.write(store, key, vm.join(values) if values else None)
+    vm.heap.write(store, key, guessed(vm.join(values), is_guess) if values else None)
     if values and store is not vm.frame.variables and (len(values) == 1 or vm.unsure.was(store, key, values)):
         vm.unsure.mark(store, key)
 

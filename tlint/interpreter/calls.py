@@ -35,6 +35,7 @@ from tlint.values.kinds import (
     Union,
     Unknown,
     Value,
+    guessed,
     is_none,
     pending_in,
 )
@@ -84,14 +85,15 @@ def call(vm: Machine, callee: Value, arguments: Call) -> Value:
         return callee.run(vm, arguments)
     if isinstance(callee, Class):
         if callee.members or callee.fields:
-            return classes.instantiate(vm, callee, arguments)
+            return classes.call_class(vm, callee, arguments)
         return call(vm, External(callee.name), arguments)
     if isinstance(callee, Plain) and callee.kind == "array":
         return call_numpy_object(vm, callee, arguments)
     if isinstance(callee, Instance) and (method := vm.member(callee.cls, "__call__", callee)):
         return call(vm, method, arguments)
     if isinstance(callee, Union):
-        return vm.each([each for each in callee.options if not is_none(each)], lambda each: call(vm, each, arguments))
+        callees = [each for each in callee.options if not is_none(each)]
+        return vm.each(callees, lambda each: call(vm, each, arguments), is_guess=callee.is_guess)
     if isinstance(callee, Descriptor):
         return call(vm, callee.function, arguments)
     if isinstance(callee, Manager):
@@ -170,6 +172,7 @@ def _enter(vm: Machine, frame: Frame) -> Value:
             results = [ending.value if isinstance(ending, Exit) else NONE]
         except Raised as raised:
             results, failure = [], raised
+        is_guess = any(way.is_guess for way, _ in frame.departed)
         results += rejoin(vm, "return") if frame.departed else ()
         for finish in reversed(frame.on_return):
             finish()
@@ -179,7 +182,7 @@ def _enter(vm: Machine, frame: Frame) -> Value:
             return Unknown(f"the result of `{code.name}`, which seems to raise")
         if not results:
             raise failure
-        return results[0] if len(results) == 1 else vm.join(results)
+        return results[0] if len(results) == 1 else guessed(vm.join(results), is_guess)
     except (Raised, Abandoned, OutOfSteps, SourceError):
         raise
     except Exception as error:

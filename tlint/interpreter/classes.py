@@ -39,6 +39,9 @@ def define(vm: Machine, code: ir.Class) -> Value:
     cls = members.frame.cls = Class(code.name, members, code)
     _inherit(cls, [base for base in bases if base])
     cls.is_open = cls.is_open or None in bases
+    named = vm.evaluate(code.keywords["metaclass"]) if "metaclass" in code.keywords else None
+    inherited = next((base.metaclass for base in cls.mro if base.metaclass), None)
+    cls.metaclass = named if isinstance(named, Class) and vm.is_own(code.at) else inherited
     hook = member(vm, cls, "__init_subclass__", after=cls) if vm.is_script else None
     if isinstance(hook, Function) and vm.is_own(hook.code.at):  # It may fill a registry.
         vm.call(hook, Call([cls], {name: vm.evaluate(value) for name, value in code.keywords.items()}))
@@ -128,6 +131,12 @@ def bind(vm: Machine, found: Value, receiver: Value, cls: Class) -> Value:
         or (isinstance(found, External) and found.name.startswith(("builtins.dict.", "builtins.object.")))
     )
     return Method(found, receiver) if is_function and not on_class else found
+
+
+def call_class(vm: Machine, cls: Class, call: Call) -> Value:
+    if cls.metaclass and isinstance(custom := member(vm, cls.metaclass, "__call__"), Function):
+        return vm.call(custom, call.with_positional([cls, *call.positional]))
+    return instantiate(vm, cls, call)
 
 
 def instantiate(vm: Machine, cls: Class, call: Call) -> Value:

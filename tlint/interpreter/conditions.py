@@ -74,6 +74,8 @@ class Decision:
     fact: Fact
     value: Value
     doubt: Doubt
+    #: It depends on something that we could not follow.
+    is_guess: bool
 
 
 def decide(
@@ -83,13 +85,17 @@ def decide(
         inner = decide(vm, test.operand, op, form, only_checks)
         fact = None if inner.fact is None else not inner.fact
         is_mode = fact is None and isinstance(inner.value, Plain) and inner.value.hint == "training"
-        return Decision(test, fact, inner.value if is_mode else from_fact(fact, inner.value), inner.doubt)
+        return Decision(
+            test, fact, inner.value if is_mode else from_fact(fact, inner.value), inner.doubt, inner.is_guess
+        )
     if isinstance(test, ir.Logical):
         return _decide_logical(vm, test, op, form, only_checks)
     value = vm.evaluate(test)
     vm.at = test.at
     fact = truth(vm, value, op, form, only_checks)
-    return Decision(test, fact, value, Doubt.NOBODY if fact is not None else _doubt_about(vm, value))
+    if fact is not None:
+        return Decision(test, fact, value, Doubt.NOBODY, is_guess=False)
+    return Decision(test, fact, value, _doubt_about(vm, value), is_opaque(value))
 
 
 def _decide_logical(
@@ -105,7 +111,8 @@ def _decide_logical(
     fact = operands[-1].fact
     if operands[0].fact is None and fact is not (test.op == "or"):
         fact = None
-    return Decision(test, fact, value, max((each.doubt for each in operands), key=lambda doubt: doubt.value))
+    doubt = max((each.doubt for each in operands), key=lambda doubt: doubt.value)
+    return Decision(test, fact, value, doubt, any(each.is_guess for each in operands))
 
 
 def short_circuit(vm: Machine, op: str, left: Decision, right: Callable[[], Value]) -> Value:
@@ -139,7 +146,7 @@ def follow(vm: Machine, decision: Decision, then: Callable[[], Value], otherwise
         narrow(vm, decision.test, outcome)
         return run()
 
-    return vm.either(lambda: way(True, then), lambda: way(False, otherwise), decision.doubt)
+    return vm.either(lambda: way(True, then), lambda: way(False, otherwise), decision.doubt, is_guess=decision.is_guess)
 
 
 def narrow(vm: Machine, test: ir.Expr, outcome: bool) -> None:
@@ -180,4 +187,4 @@ def _keep(vm: Machine, subject: ir.Expr, fits: Callable[[Value], bool]) -> None:
 
 def _filtered(value: Value, fits: Callable[[Value], bool]) -> Value:
     kept = tuple(filter(fits, options(value)))
-    return kept[0] if len(kept) == 1 else Union(kept) if kept else value
+    return kept[0] if len(kept) == 1 else Union(kept, isinstance(value, Union) and value.is_guess) if kept else value

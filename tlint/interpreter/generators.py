@@ -19,6 +19,7 @@ from tlint.values.kinds import (
     Seq,
     Unknown,
     Value,
+    as_int,
     pending_in,
 )
 from tlint.values.signals import Abandoned, Exit, Raised
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 #: They use up their argument before anything else runs.
 _DRAINING = frozenset({"list", "tuple", "set", "frozenset", "dict", "sum", "min", "max", "sorted", "reduce", "deque"})
 #: They may never ask for a second item.
-_STOPPING_EARLY = frozenset({"next", "any", "all"})
+_STOPPING_EARLY = frozenset({"next", "any", "all", "takewhile"})
 #: Their models leave a generator as it is, or make another from it.
 _LAZY = frozenset({"iter", "enumerate", "map", "starmap", "tqdm", "isinstance"})
 
@@ -102,25 +103,28 @@ def _run(vm: Machine, generator: Seq, pending: Pending, receive: Receiver) -> No
         pending.produce(receive)
 
 
-def drain(vm: Machine, generator: Seq, *, is_ahead: bool = False, may_stop: bool = False) -> Items:
-    """Run a generator to its end. `is_ahead` says that other code really runs between its items."""
+def drain(vm: Machine, generator: Seq, *, is_ahead: bool = False, wanted: int | None = None) -> Items:
+    """Run a generator to its end. `is_ahead` says that other code really runs between its items.
+
+    No fault counts after the `wanted` items, which are all that is sure to be asked for.
+    """
     if not (pending := pending_in(generator)):
         return generator.items
-    produced, seen_at_first = vm.seq("iterator", ()), list[int]()
+    produced, seen = vm.seq("iterator", ()), list[int]()
 
     def receive(value: Value) -> None:
         append(vm, produced, value)
-        seen_at_first.append(len(vm.log.sightings))
+        seen.append(len(vm.log.sightings))
         vm.runs_ahead = vm.runs_ahead or is_ahead
 
     try:
         with vm.setting(runs_ahead=vm.runs_ahead):
             _run(vm, generator, pending, receive)
     except Raised:
-        if not (may_stop and seen_at_first):
+        if not wanted or len(seen) < wanted:
             raise
-    if may_stop and seen_at_first:
-        withdraw(vm, vm.log.sightings[seen_at_first[0] :], own_too=True)
+    if wanted and len(seen) >= wanted:
+        withdraw(vm, vm.log.sightings[seen[wanted - 1] :], own_too=True)
     vm.heap.write(generator.state, ITEMS, produced.items)
     return produced.items
 
@@ -129,7 +133,17 @@ def drain_arguments(vm: Machine, callee: str, arguments: list[Value]) -> None:
     """Run the generators that a modelled or an unknown function is given."""
     for argument in arguments:
         if isinstance(argument, Seq) and pending_in(argument) and (name := callee.rpartition(".")[2]) not in _LAZY:
-            drain(vm, argument, is_ahead=name not in _DRAINING, may_stop=name in _STOPPING_EARLY)
+            drain(vm, argument, is_ahead=name not in _DRAINING, wanted=_wanted(name, argument, arguments))
+
+
+def _wanted(callee: str, generator: Value, arguments: list[Value]) -> int | None:
+    if callee == "islice":
+        return as_int(arguments[:3][-1]) or 1
+    if callee == "zip":  # It asks its arguments in order, until one has run out.
+        position = arguments.index(generator)
+        closed = ((n, each.items) for n, each in enumerate(arguments) if isinstance(each, Seq) and not each.items.rest)
+        return min((len(items.known) + (position < n) for n, items in closed), default=None)
+    return 1 if callee in _STOPPING_EARLY else None
 
 
 def stream(vm: Machine, generator: Seq, pending: Pending, turn: Callable[[Value], Value]) -> Value:

@@ -13,6 +13,7 @@ from tlint.sources.errors import SourceError
 from tlint.syntax import ir
 from tlint.syntax.places import Place, Snippet
 from tlint.torch_model.leaks import note_store
+from tlint.torch_model.penalties import Graphless
 from tlint.values.flow import Link, Node, Sighting, Ways
 from tlint.values.heap import Heap, Store
 from tlint.values.join import join_all
@@ -115,6 +116,7 @@ class Machine:
         #: A module's `__init__` is running, so copies of weights are initialisation.
         self.initialising = False
         self.judges_misuse = True
+        self.graphless: dict[Node, Graphless] = {}
         self.open_loops = 0
         #: A generator makes items before they are asked for, so the order of its saves and writes is unknown.
         self.runs_ahead = False

@@ -21,7 +21,9 @@ from tlint.values.kinds import (
     Union,
     Unknown,
     Value,
+    guessed,
     is_none,
+    is_opaque,
     unwrapped,
 )
 from tlint.values.signals import Raised
@@ -81,14 +83,14 @@ def lookup(vm: Machine, source: Dict, key: Value) -> tuple[Value | None, bool]:
     if isinstance(key, Union):
         found = [lookup(vm, source, each) for each in key.options]
         values = [value for value, _ in found if value]
-        return vm.join(values) if values else None, all(is_sure for _, is_sure in found)
+        return guessed(vm.join(values), key.is_guess) if values else None, all(is_sure for _, is_sure in found)
     slot = key_of(key)
     if source.on_miss and isinstance(slot, str) and slot not in source.state:
         source.on_miss(slot)
     if slot in source.state and (slot is not REST or key is SOME_KEY):
         return source.state[slot], not vm.unsure.holds(source.state, slot)
     candidates = [value for other, value in source.state.items() if not (is_known_key(slot) and is_known_key(other))]
-    return vm.join(candidates) if candidates else None, False
+    return guessed(vm.join(candidates), is_opaque(key)) if candidates else None, False
 
 
 def read(vm: Machine, source: Dict, key: Value) -> Value:

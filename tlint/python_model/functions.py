@@ -12,6 +12,7 @@ from tlint.values.kinds import (
     Class,
     External,
     Function,
+    Instance,
     Manager,
     Method,
     Union,
@@ -139,18 +140,30 @@ def _null_context(vm: Machine, call: Call) -> Value:
 
 @model("contextlib", "ExitStack")
 def _exit_stack(vm: Machine, call: Call) -> Value:
+    exits: list[Callable[[], Value]] = []
+
     def enter(vm: Machine, entering: Call) -> Value:
         manager, inside = entering.at(0), list[tuple[Value, bool, bool]]()
         if isinstance(manager, Manager):  # Its gradient mode is taken over, until the stack's block ends.
             manager.around(vm, lambda entered: inside.append((entered, vm.grad_enabled, vm.inference)))
         if not inside:
+            if isinstance(manager, Instance):
+                exits.append(lambda: vm.invoke(vm.attribute(manager, "__exit__"), NONE, NONE, NONE))
             return vm.invoke(vm.attribute(manager, "__enter__"))
         entered, vm.grad_enabled, vm.inference = inside[0]
         return entered
 
+    def defer(vm: Machine, deferred: Call) -> Value:
+        arguments = deferred.with_positional(deferred.positional[1:])
+        exits.append(lambda: vm.call(deferred.at(0), arguments))
+        return deferred.at(0)
+
     def around(vm: Machine, body: Callable[[Value], None]) -> None:
+        methods = {"enter_context": Builtin("enter_context", enter), "callback": Builtin("callback", defer)}
         with vm.setting(grad_enabled=vm.grad_enabled, inference=vm.inference):
-            body(modelled_instance(vm, call.name, enter_context=Builtin("enter_context", enter)))
+            body(modelled_instance(vm, call.name, **methods))
+        while exits:
+            exits.pop()()
 
     return Manager(around)
 

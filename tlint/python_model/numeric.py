@@ -41,6 +41,12 @@ def _math(vm: Machine, call: Call) -> Value:
     return fold(vm, function, call) or _leave_torch(vm, call, "math", call.name, kind)
 
 
+@model("math", "frexp")
+def _split_float(vm: Machine, call: Call) -> Value:
+    mantissa = _leave_torch(vm, call, "math", call.name, "float")
+    return vm.pair(mantissa, Plain("int", flat(mantissa.node), mantissa.carried))
+
+
 @family("math", "cmath", "statistics")
 def _find_math(name: str) -> Model | None:
     return _math if not name.startswith("math.") or hasattr(math, name.removeprefix("math.")) else None

@@ -306,6 +306,14 @@ def _slice(vm: Machine, call: Call) -> Value:
     return Slice((*bounds, NONE, NONE, NONE)[:3])
 
 
+@model("builtins.type", "__call__")
+def _instantiate(vm: Machine, call: Call) -> Value:
+    cls = call.at(0)
+    if isinstance(cls, Class) and cls.members:
+        return vm.instantiate(cls, call.with_positional(call.positional[1:]))
+    return Unknown("an object")
+
+
 @model("builtins", "object")
 @model("builtins.object", "__new__")
 def _new(vm: Machine, call: Call) -> Value:

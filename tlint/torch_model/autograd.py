@@ -16,7 +16,7 @@ from tlint.values.trees import leaves, node_of, tensors_in
 from tlint.vocabulary.events import AutogradCall
 from tlint.vocabulary.transforms import Fact, Layer, Mode
 
-from . import reach, writes
+from . import penalties, reach, writes
 from .operands import concerned, derive, detached, gather, make_leaf, operand
 from .presumed import as_tensor
 from .tensor_attributes import receiver, set_requires_grad
@@ -61,9 +61,14 @@ def _differentiate(vm: Machine, op: str, outputs: Value, inputs: Value | None, *
         vm.unchecked(f"cannot tell how the value given to `{op}` was computed")
     if AUTOGRAD not in gathered.carried or any(isinstance(leaf, Unknown) for leaf in leaves(outputs)):
         vm.log.needs_callers = True
-    targets = [node for leaf in leaves(inputs or NONE) if (node := leaf.own_node if isinstance(leaf, Tensor) else None)]
     link = Link(vm.trace, vm.at, f"`{op}` differentiates the result", AUTOGRAD)
-    reach.backward_ran(vm, gathered.nodes, targets or None, link, frees=frees)
+    if vm.graphless and op == "backward":
+        penalties.judge_terms(vm, gathered.nodes, link)
+    reach.backward_ran(vm, gathered.nodes, _own_nodes(inputs or NONE) or None, link, frees=frees)
+
+
+def _own_nodes(value: Value) -> list[Node]:
+    return [each.own_node for each in tensors_in(value) if each.own_node]
 
 
 def _keeps_graph(call: Call) -> bool:
@@ -88,9 +93,10 @@ def _grad(vm: Machine, call: Call) -> Value:
     if create_graph:
         reach.run_custom_backwards(vm, sources.nodes, frozenset())
     if create_graph is False:
-        sources = replace(
-            sources, carried=without_gradients(sources.carried), nodes=[Node((), Passage.CUT, sighting=sighting)]
-        )
+        constant = Node((), Passage.CUT, sighting=sighting)
+        if not vm.stack and not call.get(4, "create_graph"):  # To pass `False` is to mean it.
+            penalties.note_graphless(vm, constant, sources.nodes, _own_nodes(inputs))
+        sources = replace(sources, carried=without_gradients(sources.carried), nodes=[constant])
 
     def gradient(leaf: Value) -> Value:
         return derive(vm, sources, "derivative", leaf.shape if isinstance(leaf, Tensor) else None, "float")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from tlint.python_model import dicts, sequences
 from tlint.python_model.comparison import contains
 from tlint.python_model.copies import deep_copy
+from tlint.python_model.iteration import map_items
 from tlint.python_model.records import modelled_instance
 from tlint.python_model.registry import CLOSED_CLASSES, model
 from tlint.values.kinds import (
@@ -24,6 +25,7 @@ from tlint.values.kinds import (
     options,
     unwrapped,
 )
+from tlint.values.tensors import Tensor
 
 from . import module_tree
 from .layers import build
@@ -76,7 +78,20 @@ def _initialise(vm: Machine, call: Call) -> Value:
         sequences.extend(vm, content, vm.seq("list", call.positional[1:], call.more))
     elif first and not is_none(first):
         sequences.extend(vm, content, first)
+    _make_parameters(vm, call, content)
     return NONE
+
+
+def _make_parameters(vm: Machine, call: Call, content: Seq | Dict) -> None:
+    """A container of parameters wraps the plain tensors that it is given."""
+
+    def wrap(value: Value) -> Value:
+        is_plain = isinstance(value, Tensor) and not value.role and not value.carried
+        return vm.invoke(External("torch.nn.Parameter"), value) if is_plain else value
+
+    if ".Parameter" in call.name:
+        for key, value in list(content.state.items()):
+            vm.heap.write(content.state, key, map_items(value, wrap) if isinstance(value, Items) else wrap(value))
 
 
 @model("torch.nn", "Sequential.forward")
@@ -100,6 +115,7 @@ def _getitem(vm: Machine, call: Call) -> Value:
 @model("torch.nn", _methods(_LISTS + _DICTS, "__setitem__"))
 def _setitem(vm: Machine, call: Call) -> Value:
     vm.set_item(_content(vm, call), call.at(1), call.at(2))
+    _make_parameters(vm, call, _content(vm, call))
     return NONE
 
 
@@ -118,6 +134,8 @@ def _contains(vm: Machine, call: Call) -> Value:
 def _delegate(vm: Machine, call: Call) -> Value:
     name = call.member.replace("__iadd__", "extend")
     result = vm.call(vm.attribute(_content(vm, call), name), call.with_positional(call.positional[1:]))
+    if name in ("append", "extend", "update"):
+        _make_parameters(vm, call, _content(vm, call))
     return call.at(0) if name in ("append", "extend") else result
 
 

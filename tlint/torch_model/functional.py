@@ -22,6 +22,7 @@ from tlint.values.kinds import (
     Seq,
     Unknown,
     Value,
+    is_opaque,
     options,
     unwrapped,
 )
@@ -53,7 +54,8 @@ def _functional_call(vm: Machine, call: Call) -> Value:
     if isinstance(keywords, Dict):
         inner.keywords = {key: value for key, value in keywords.state.items() if isinstance(key, str)}
         inner.more_keywords = keywords.state.get(REST)
-    return vm.each(options(call.at(0, "module")), lambda module: _call_with(vm, module, dicts, inner))
+    module = call.at(0, "module")
+    return vm.each(options(module), lambda each: _call_with(vm, each, dicts, inner), is_guess=is_opaque(module))
 
 
 def _call_with(vm: Machine, module: Value, dicts: list[Value], call: Call) -> Value:

@@ -92,7 +92,7 @@ class _Derivative:
         parts = result.items.known if isinstance(result, Seq) else ()
         if self._has_aux and (len(parts) > 2 or (isinstance(result, Tensor) and not result.presumed)):
             boundary.misuse(vm, transform, "needless_has_aux", f"`has_aux=True`, but {who} returns no pair")
-        elif self._has_aux is False and isinstance(result, Seq) and (wants_scalar or _holds_numbers(result)):
+        elif self._has_aux is False and isinstance(result, Seq) and (wants_scalar or self._holds_numbers(result)):
             detail = f"{who} returns several values, and `has_aux=True` is missing"
             boundary.misuse(vm, transform, "missing_has_aux", detail)
         elif (
@@ -104,6 +104,12 @@ class _Derivative:
             boundary.misuse(vm, transform, "not_scalar", f"{who} returns a dict, not a scalar")
         elif self._has_aux and len(parts) == 2 and not is_none(parts[1]):
             boundary.check_result(vm, transform, parts[1])
+
+    def _holds_numbers(self, result: Seq) -> bool:
+        """Say whether a result has a part that cannot be differentiated. Only reverse mode refuses integers."""
+        integers = (each for each in sure_leaves(result) if isinstance(each, Tensor) and each.dtype in ("int", "bool"))
+        is_reverse = self._transform.layers[-1].mode is Mode.REVERSE
+        return any(isinstance(each, Const | Plain) for each in result.items.known) or (is_reverse and any(integers))
 
     def like(self, tree: Value, *more: Value, keeps_shape: bool = True) -> Value:
         """Return a derivative with the structure of `tree`."""
@@ -118,10 +124,6 @@ class _Derivative:
             return Unknown("a derivative", node, carried=inputs.carried)
 
         return vm.map_leaves(tree, derivative)
-
-
-def _holds_numbers(result: Seq) -> bool:
-    return any(isinstance(each, Const | Plain) for each in result.items.known)
 
 
 @model("torch.func", "grad grad_and_value jacrev jacfwd hessian")

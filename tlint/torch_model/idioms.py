@@ -81,6 +81,8 @@ def _cuts(node: Node | None) -> list[Sighting]:
 def _cancel(node: Node) -> None:
     if node.sighting:
         node.sighting.cancels = True
+    if node.passage is Passage.CUT:
+        node.passage = Passage.STOP  # What was cut off behind it cancels with it.
 
 
 def _excuse_shift(node: Node) -> None:

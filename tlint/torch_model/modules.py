@@ -168,6 +168,8 @@ def _register(vm: Machine, call: Call) -> Value:
     module_tree.put(vm, module, name, value)
     if call.member == "register_buffer":
         vm.heap.write(module.attributes, ("buffer", name), TRUE)
+        if isinstance(value, Tensor) and not value.role:
+            value.role = "buffer"
     return NONE
 
 

@@ -143,6 +143,6 @@ def _result(vm: Machine, row: Operator, call: Call, inputs: Inputs, op: str) -> 
 
 def _node_name(row: Operator, shape: Shape) -> str:
     """Name the nodes that later analyses look for."""
-    if row.name in ("max", "amax", "sub"):
+    if row.name in ("max", "amax", "add", "sub"):
         return row.name
     return "pointwise" if "pointwise" in row.flags else "total" if "reduces" in row.flags and shape == () else row.name

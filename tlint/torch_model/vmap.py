@@ -181,4 +181,4 @@ def _is_summed_whole(suspect: Tensor, result: Value) -> bool:
         for node in upstream([each.node for each in outputs if each.node], tuple(Passage))
         if node is not suspect.own_node and suspect.own_node in set(upstream([node], tuple(Passage)))
     ]
-    return bool(users) and all(node.op in ("pointwise", "sub", "total", "") for node in users)
+    return bool(users) and all(node.op in ("pointwise", "add", "sub", "total", "") for node in users)

@@ -15,7 +15,7 @@ from tlint.values.tensors import AUTOGRAD, GRADIENT_MODES, RECORDING_MODES, Tens
 from tlint.vocabulary.events import Construct, DataWrite, Write
 from tlint.vocabulary.transforms import Mode
 
-from . import hazards, module_tree, operators
+from . import hazards, idioms, module_tree, operators
 from .operands import Inputs, concerned, cut, gather, operand, save, to_be_saved
 from .presumed import as_tensor
 
@@ -50,6 +50,8 @@ def write(
         return None
     if vm.witness:
         vm.witness.wrote(vm, target)
+    for source in sources if target.role == "buffer" else ():
+        idioms.excuse_constant(source)
     event = Write(
         stack=vm.stack,
         op=op,

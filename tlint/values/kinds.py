@@ -59,6 +59,8 @@ class Unknown(Value):
 @dataclass(slots=True, eq=False)
 class Union(Value):
     options: tuple[Value, ...]
+    #: Something that we could not follow, such as a config file, picks one. The others may never occur.
+    is_guess: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -153,6 +155,7 @@ class Class(Value):
     is_open: bool = False
     #: Of a class that `namedtuple` made.
     fields: tuple[str, ...] = ()
+    metaclass: Class | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -290,10 +293,14 @@ def from_fact(fact: bool | None, *about: Value) -> Value:
 def is_opaque(value: Value) -> bool:
     """Say whether a value is unknown because we could not follow it, not because it varies with caller or data."""
     if isinstance(value, Union):
-        return any(map(is_opaque, value.options))
+        return value.is_guess or any(map(is_opaque, value.options))
     if isinstance(value, Plain):
         return value.hint == "opaque"
     return isinstance(value, Unknown) and not value.from_caller and not value.carried
+
+
+def guessed(value: Value, is_guess: bool) -> Value:
+    return Union(value.options, is_guess=True) if is_guess and isinstance(value, Union) else value
 
 
 def unwrapped(value: Value) -> Value:

@@ -12,6 +12,8 @@ class Exit(Value):
     #: `return`, `break` or `continue`.
     kind: str
     value: Value = NONE
+    #: Something that we could not follow decides whether it is taken.
+    is_guess: bool = False
 
 
 class Raised(Exception):

@@ -81,7 +81,7 @@ def map_leaves(heap: Heap, stack: Stack, value: Value, change: Callable[[Value],
             state.update({key: mapped(item, depth - 1) for key, item in list(value.state.items())})
             return Dict(state, value.factory)
         if isinstance(value, Union):
-            return Union(tuple(mapped(option, depth - 1) for option in value.options))
+            return Union(tuple(mapped(option, depth - 1) for option in value.options), value.is_guess)
         if isinstance(value, Instance) and value.payload:
             payload = mapped(value.payload, depth - 1)
             return replace(value, payload=payload) if isinstance(payload, Seq | Dict) else payload

@@ -221,6 +221,8 @@ class AutogradCall(Event):
     create_graph: Fact = None
     #: `requires_grad`: its argument is false.
     clears_flag: bool = False
+    #: `grad`: it freed a part of the graph that the later backward pass needs.
+    frees_loss: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

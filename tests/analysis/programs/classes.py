@@ -313,3 +313,20 @@ def a_private_method_is_not_overridden():
             return "derived"
 
     known(Derived().name())
+
+
+def a_metaclass_makes_the_instance():
+    class Doubling(type):
+        def __call__(cls, size):
+            instance = super().__call__(size * 2)
+            instance.is_ready = True
+            return instance
+
+    class Base(metaclass=Doubling):
+        def __init__(self, size):
+            self.size = size
+
+    class Derived(Base):
+        pass
+
+    known(Derived(2).size, Base(1).is_ready)

@@ -177,3 +177,32 @@ def test_a_checkpointed_block_runs_no_more_often():
         torch.ones(2).data.add_(1)
         y.sum().backward()
     assert len(runs) == 2
+
+
+def test_the_state_of_an_lstm_is_cut_between_steps():
+    lstm, state = nn.LSTM(2, 2), None
+    with guard(collect=True) as watching:
+        for _ in range(3):
+            output, state = lstm(torch.ones(3, 1, 2), state)
+            output.sum().backward()
+            state = tuple(part.data for part in state)
+    assert watching.findings == []
+
+
+@pytest.mark.parametrize("run", RUNS[:3])
+@pytest.mark.parametrize(
+    ("function", "count"),
+    [
+        (lambda x: x + (x.round() - x).data, 0),
+        (lambda x: (x.round() - x).data + x, 0),
+        (lambda x: x.round() - x.data + x, 0),
+        (lambda x: (x - x.data.max()).softmax(0) * x, 0),
+        (lambda x: torch.softmax(x - x.max().item(), 0) * x, 0),
+        (lambda x: x + (x.sin() + x).data, 1),
+        (lambda x: (x - x.data.max()).sin(), 1),
+    ],
+)
+def test_a_cut_that_cancels_on_its_line_passes(function, count, run):
+    with guard(collect=True) as watching:
+        run(function)
+    assert len(watching.findings) == count

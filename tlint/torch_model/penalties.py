@@ -1,0 +1,94 @@
+"""Derivatives that are taken without `create_graph`, and then become a term of a loss.
+
+Most such derivatives are meant as constants: a step, a perturbation, a vector to multiply by. Only two uses show that
+one should have been trained: as a penalty that is added to the loss, and in a residual with its own function.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from tlint.values.flow import Leaf, Link, Node, Passage, Sighting, upstream
+from tlint.values.tensors import AUTOGRAD
+from tlint.vocabulary.events import AutogradCall, Write
+
+from .idioms import is_loss
+
+if TYPE_CHECKING:
+    from tlint.interpreter.machine import Machine
+
+_LIVE = (Passage.OPEN,)
+_REDUCTIONS = frozenset({"total", "sum", "mean", "norm", "linalg.norm", "linalg.vector_norm"})
+#: What a loss is put together with. Behind anything else lies a model, to which the derivative is data.
+_ARITHMETIC = _REDUCTIONS | {"", "view", "pointwise", "add", "sub", "stack", "cat"}
+#: A residual spans a few operations.
+_MOST_NODES = 8
+
+
+@dataclass(slots=True, eq=False)
+class Graphless:
+    sighting: Sighting
+    outputs: frozenset[Node]
+    inputs: frozenset[Node]
+    #: What the differentiated function is made of.
+    leaves: frozenset[Leaf]
+
+
+def note_graphless(vm: Machine, result: Node, outputs: Sequence[Node], inputs: Sequence[Node]) -> None:
+    assert result.sighting
+    summed = [parent for node in outputs if node.op in _REDUCTIONS for parent in node.parents]
+    leaves = frozenset(node.leaf for node in upstream(outputs, _LIVE, past_leaves=False) if node.leaf)
+    vm.graphless[result] = Graphless(result.sighting, frozenset([*outputs, *summed]), frozenset(inputs), leaves)
+
+
+def judge_terms(vm: Machine, roots: Sequence[Node], backward: Link) -> None:
+    graph = sorted(upstream(roots, _LIVE, past_leaves=False), key=lambda node: node.born)
+    if vm.graphless.keys().isdisjoint(graph):
+        return
+    trained: set[Node] = set()
+    for node in graph:
+        if node.leaf or (node.passage is Passage.OPEN and not trained.isdisjoint(node.parents)):
+            trained.add(node)
+    reached = {node.leaf for node in graph if node.leaf}
+    is_freed = any(node.consumed and node.saved for node in trained)
+    for total, term in _constant_terms(roots, trained):
+        for derivative in _untrained_derivatives(vm, total, term):
+            event = derivative.sighting.event
+            if isinstance(event, AutogradCall) and not reached.isdisjoint(derivative.leaves):
+                layers = frozenset([AUTOGRAD])
+                event = replace(event, stack=(AUTOGRAD,), reaches_result=True, result_of=layers, frees_loss=is_freed)
+                vm.log.judge(derivative.sighting, event, backward)
+
+
+def _constant_terms(roots: Sequence[Node], trained: set[Node]) -> Iterator[tuple[Node, Node]]:
+    """Yield each sum in the loss's own arithmetic, with its terms that have no gradient."""
+    pending = [node for node in roots if node in trained]
+    seen = set(pending)
+    while pending:
+        node = pending.pop()
+        if not (node.op in _ARITHMETIC or is_loss(node.op)) or any(each.leaf for each in (node, *node.parents)):
+            continue
+        for parent in node.parents:
+            if parent not in trained and (node.op in ("add", "sub") or _adds_in_place(parent)):
+                yield node, parent
+            elif parent not in seen and (parent in trained or parent.op == node.op == ""):
+                seen.add(parent)
+                pending.append(parent)
+
+
+def _adds_in_place(node: Node) -> bool:
+    event = node.sighting and node.sighting.event
+    return isinstance(event, Write) and event.operator == "add"
+
+
+def _untrained_derivatives(vm: Machine, total: Node, term: Node) -> Iterator[Graphless]:
+    behind = list(upstream([term], _LIVE))
+    is_penalty = total.op != "sub" and any(node.op in ("total", "mean") or is_loss(node.op) for node in behind)
+    partners = set(islice(upstream((each for each in total.parents if each is not term), _LIVE), _MOST_NODES))
+    for derivative in filter(None, map(vm.graphless.get, behind)):
+        is_step = not derivative.inputs.isdisjoint(total.parents)
+        if not is_step and (is_penalty or not partners.isdisjoint(derivative.outputs)):
+            yield derivative
