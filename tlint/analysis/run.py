@@ -123,6 +123,11 @@ class _Analysis:
         for first in range(0, len(paths), _FILES_PER_TASK):
             self._syntax_tasks.append(self._workers.submit(_check_syntax, paths[first : first + _FILES_PER_TASK]))
 
+    def _check_next_file(self) -> bool:
+        if self._new_files:
+            self._syntax_tasks.append(_check_syntax(self, [self._new_files.pop()]).copy)
+        return bool(self._new_files)
+
     def _interpret_all(self) -> dict[Target, list[Start]]:
         scripts, functions, further = self._survey.first_starts()
         self._planned = len(scripts) + len(functions)
@@ -159,7 +164,8 @@ class _Analysis:
 
     def _interpret(self, starts: Sequence[Start]) -> None:
         found = {start: result for start in starts if (result := self._cache.result(start))}
-        tasks = {start: self._workers.submit(_interpret, start) for start in starts if start not in found}
+        new = (start for start in starts if start not in found)
+        tasks = {start: self._workers.submit(_interpret, start, self._check_next_file) for start in new}
         for start, task in reversed(tasks.items()):
             found[start] = self._keep(start, task())
             if self.request.progress:

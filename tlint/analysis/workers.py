@@ -55,8 +55,10 @@ class Workers(Generic[Shared]):
                     min(spare, _MOST_WORKERS), get_context("fork"), _set_up_worker, (shared,)
                 )
 
-    def submit(self, work: Callable[[Shared, Any], T], argument: object) -> Callable[[], T]:
-        """Return what gives the task's result."""
+    def submit(
+        self, work: Callable[[Shared, Any], T], argument: object, meanwhile: Callable[[], bool] = bool
+    ) -> Callable[[], T]:
+        """Return what gives the task's result. While that waits, it calls `meanwhile` as long as this finds work."""
         future: Future[T] | None = None
         if self._pool:
             with warnings.catch_warnings(), suppress(OSError, RuntimeError):
@@ -64,9 +66,11 @@ class Workers(Generic[Shared]):
                 future = self._pool.submit(_run_in_worker, work, argument)
 
         def result() -> T:
-            if future is None or future.cancel() or future.exception():
+            if future is None or future.cancel():
                 return work(self._shared, argument)
-            return future.result()
+            while not future.done() and meanwhile():
+                pass
+            return work(self._shared, argument) if future.exception() else future.result()
 
         return result
 

@@ -145,8 +145,8 @@ class Namespace:
         changers = {name}
         if isinstance(value, Dict | Seq):
             change = re.compile(rf"\b{re.escape(name)}(?:\[.*\] *=[^=]|\.(?:append|add|update|setdefault|extend)\()")
-            definitions = (entry for entry in self.entries if entry.kind == "def")
-            changers.update(entry.binds[0] for entry in definitions if change.search(self.source.text_of(entry)))
+            texts = ((entry, self.source.text_of(entry)) for entry in self.entries if entry.kind == "def")
+            changers.update(entry.binds[0] for entry, text in texts if name in text and change.search(text))
         for entry in self.entries:
             if not changers.isdisjoint(entry.acts_on) and "__main__" not in self.source.lines[entry.lines.start - 1]:
                 self.run(entry)
