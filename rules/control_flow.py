@@ -3,9 +3,10 @@
 `if`, `while`, `assert`, `and`, `or`, `range`, `torch.allclose` and the builtins `min`, `max` and `sorted` need one
 answer. Under `vmap` each sample has its own, so torch raises. `fullgraph=True`, `torch.export` and `linearize`
 raise because they trace without values. `jit.trace` keeps only the way that the example took, and other inputs
-silently take it too.
+silently take it too. For `export` and `fullgraph=True`, the length of `x[mask]` or of `nonzero()` is a value too,
+unless `torch._check` has told them of it.
 
-It is safe on shapes, dtypes and unbatched arguments, under gradient transforms alone, and under `torch.compile`
+It is safe on other shapes, dtypes and unbatched arguments, under gradient transforms alone, and under `torch.compile`
 without `fullgraph`. `fullgraph=True` takes `assert`, `min` and `max`.
 
 ## Faulty

@@ -117,6 +117,8 @@ class Machine:
         self.initialising = False
         self.judges_misuse = True
         self.graphless: dict[Node, Graphless] = {}
+        #: The tracers that were told something of their symbols, so that they may decide a branch on one.
+        self.promised = NO_LAYERS
         self.open_loops = 0
         #: A generator makes items before they are asked for, so the order of its saves and writes is unknown.
         self.runs_ahead = False

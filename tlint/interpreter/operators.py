@@ -10,6 +10,7 @@ from tlint.python_model.dicts import update
 from tlint.python_model.sequences import combine
 from tlint.torch_model.known_numbers import compared
 from tlint.torch_model.operators import binary_operator, unary_operator
+from tlint.torch_model.unknown_lengths import asks_if_empty
 from tlint.values.flow import flat
 from tlint.values.kinds import (
     NO_LAYERS,
@@ -125,7 +126,8 @@ def _fold(op: str, *operands: object) -> Value:
 def _opaque(op: str, left: Value, right: Value) -> Value:
     node, carried = node_of(left, right), NO_LAYERS
     for each in (left, right):
-        if isinstance(each, Plain | Unknown):
+        is_length = isinstance(each, Plain) and each.hint == "length"
+        if isinstance(each, Plain | Unknown) and (not is_length or asks_if_empty(op, left, right)):
             carried |= each.carried
     if op in _MIRRORED or op == "floordiv":
         node = flat(node)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import TYPE_CHECKING
 
+from tlint.torch_model import unknown_lengths
 from tlint.torch_model.escapes import compare_values, range_bound
 from tlint.values.flow import flat
 from tlint.values.kinds import (
@@ -57,6 +58,9 @@ def _len(vm: Machine, call: Call) -> Value:
         return vm.invoke(method)
     if isinstance(value, Tensor) and value.shape and value.shape[0] is not None:
         return Const(value.shape[0])
+    if isinstance(value, Tensor):
+        unknown_lengths.count(vm, value, "len()", is_symbolic_in_dynamo=True)
+        return unknown_lengths.length(value)
     if isinstance(value, Const) and isinstance(value.value, str):
         return Const(len(value.value))
     if isinstance(value, Const) and not isinstance(value.value, bytes):

@@ -135,7 +135,9 @@ def branch_on(
 ) -> None:
     if isinstance(value, Tensor):
         gather(vm, value)
-    if vm.stack and (not value.presumed if isinstance(value, Tensor) else value.carried):
+    elif form == "assert" and not value.node:  # An assertion about a length is a promise too.
+        vm.promised |= value.carried
+    if vm.stack and (not value.presumed if isinstance(value, Tensor) else value.carried - vm.promised):
         facts = operand(vm, value)
         vm.emit(Branch(stack=vm.stack, op=op, form=form, value=facts, only_checks=only_checks, inference=vm.inference))
     elif isinstance(value, Plain) and value.node and not only_checks:

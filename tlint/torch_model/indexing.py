@@ -13,7 +13,7 @@ from tlint.values.trees import tensors_in
 from tlint.vocabulary.events import DynamicShape
 from tlint.vocabulary.transforms import Mode, Operand
 
-from . import presumed, writes
+from . import presumed, unknown_lengths, writes
 from .escapes import escape
 from .operands import backward_layers, derive, gather, operand, save, view_of
 
@@ -70,6 +70,8 @@ def read(vm: Machine, tensor: Tensor, index: Value) -> Value:
     inputs.certain = inputs.certain and indices.certain
     result = derive(vm, inputs, "index", _picked_shape(tensor.shape, parts), tensor.dtype)
     result.is_strided = tensor.is_strided
+    if vm.stack and _masks(parts) == parts[:1] and all(map(_is_basic, parts[1:])):
+        result.length_hidden_from = unknown_lengths.decided_by(vm, parts[0])
     _save_indices(vm, result.own_node, tensor, parts)
     return result
 
@@ -139,6 +141,7 @@ def write_to_array(vm: Machine, array: Plain, value: Value) -> None:
 def rows(vm: Machine, tensor: Tensor) -> Items:
     if tensor.presumed:
         return Items((), presumed.part_of(vm, tensor, Const(0)))
+    unknown_lengths.count(vm, tensor, "for")
     count = tensor.shape[0] if tensor.shape else None
 
     def row(numbers: tuple[float, ...] | None = None) -> Tensor:

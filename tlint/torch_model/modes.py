@@ -94,6 +94,6 @@ def _is_wrapped(vm: Machine, call: Call) -> Value:
 
 returns("torch", "jit.is_scripting _jit_internal.is_scripting onnx.is_in_onnx_export is_autocast_enabled", FALSE)
 returns("torch.overrides", "has_torch_function has_torch_function_unary has_torch_function_variadic", FALSE)
-returns("torch", "_check _check_is_size _assert_async manual_seed set_default_dtype", NONE)
+returns("torch", "_assert_async manual_seed set_default_dtype", NONE)
 returns("torch", "cuda.is_available backends.mps.is_available", Plain("bool"))
 returns("torch", "get_default_dtype", Plain("dtype", hint="float"))

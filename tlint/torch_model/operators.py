@@ -18,7 +18,7 @@ from tlint.values.kinds import (
 )
 from tlint.values.tensors import Shape, Tensor
 
-from . import dtypes, hazards, idioms, shapes, tuples, writes
+from . import dtypes, hazards, idioms, shapes, tuples, unknown_lengths, writes
 from .operands import Inputs, derive, gather, make_leaf, save, to_be_saved, view_of
 from .presumed import as_tensor
 
@@ -131,6 +131,8 @@ def _result(vm: Machine, row: Operator, call: Call, inputs: Inputs, op: str) -> 
         inputs = replace(inputs, nodes=[])
     result = derive(vm, inputs, _node_name(row, shape), shape, dtypes.of_result(row, call), is_flat="flat" in row.flags)
     result.is_strided = row.name not in _RESHAPES and any(each.is_strided for each in inputs.tensors)
+    if vm.stack and not inputs.has_unknown:
+        result.length_hidden_from = unknown_lengths.of_result(vm, row, call, inputs.tensors)
     if row.view == "maybe" and isinstance(subject, Tensor):
         result.overwrites = PossibleAlias(subject.overwrites)
         result.cls, result.attributes = subject.cls, subject.attributes

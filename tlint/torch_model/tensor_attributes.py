@@ -28,7 +28,7 @@ from tlint.values.trees import tensors_in
 from tlint.vocabulary.events import DataRead
 from tlint.vocabulary.transforms import Mode
 
-from . import presumed, reach, writes
+from . import presumed, reach, unknown_lengths, writes
 from .operands import concerned, cut, derive, detached, fresh, gather, make_leaf, operand, view_of
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ def read(vm: Machine, tensor: Tensor, name: str) -> Value | None:
 
 def shape_value(vm: Machine, tensor: Tensor) -> Value:
     if tensor.shape is None:
-        return vm.seq("tuple", (), Plain("int"))
+        return vm.seq("tuple", [unknown_lengths.length(tensor)] if tensor.length_hidden_from else (), Plain("int"))
     return vm.seq("tuple", (Plain("int") if size is None else Const(size) for size in tensor.shape))
 
 
@@ -152,8 +152,10 @@ def _dim(vm: Machine, call: Call) -> Value:
 @model("torch.Tensor", "numel nelement")
 @model("torch", "numel")
 def _numel(vm: Machine, call: Call) -> Value:
-    shape = receiver(vm, call).shape
-    return Plain("int") if shape is None or None in shape else Const(math.prod(size or 0 for size in shape))
+    tensor = receiver(vm, call)
+    if tensor.shape is None or None in tensor.shape:
+        return unknown_lengths.length(tensor)
+    return Const(math.prod(size or 0 for size in tensor.shape))
 
 
 @model("torch.Tensor", "is_floating_point")

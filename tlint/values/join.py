@@ -117,7 +117,7 @@ def _join_scalars(left: Const | Plain, right: Const | Plain) -> Value | None:
         return None
     result = Plain(kinds.pop() if len(kinds) == 1 else "number")
     for each in (left, right):
-        if isinstance(each, Plain):
+        if isinstance(each, Plain) and each.hint != "length":
             result.node, result.carried = merge(result.node, each.node), result.carried | each.carried
     return result
 

@@ -41,6 +41,7 @@ class Plain(Value):
     #: The compilers and tracers whose input it was read from.
     carried: frozenset[Layer] = NO_LAYERS
     #: For a `dtype`: `float`, `int` or `bool`. For a `bool`: `training`, if it is a module's unknown mode.
+    #: For an `int`: `length`, if it is that of a selection.
     #: For any kind: `opaque`, if it was computed from something that we could not follow.
     hint: str | None = None
 

@@ -84,6 +84,8 @@ class Tensor(Value):
     viewed_under: Stack = ()
     #: It may not be contiguous, so `reshape` and `contiguous` may copy it.
     is_strided: bool = False
+    #: The tracers that do not know the size of its first dimension.
+    length_hidden_from: frozenset[Layer] = NO_LAYERS
     #: The values of a small constant, before any write.
     numbers: tuple[float, ...] | None = None
     alias: DataAlias | None = None

@@ -1,0 +1,66 @@
+"""Tensors whose length depends on values, as after a mask. A tracer holds a symbol for it, which decides nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tlint.python_model.registry import model
+from tlint.torch_facts.rows import Operator
+from tlint.values.kinds import NO_LAYERS, NONE, Call, Plain, Value, as_int
+from tlint.values.tensors import Tensor
+from tlint.vocabulary.events import Branch
+from tlint.vocabulary.transforms import Layer, Mode, Operand
+
+if TYPE_CHECKING:
+    from tlint.interpreter.machine import Machine
+
+_SELECTIONS = frozenset({"nonzero", "argwhere", "masked_select", "unique", "unique_consecutive"})
+_EMPTINESS = frozenset({("eq", 0), ("ne", 0), ("gt", 0), ("le", 0), ("lt", 1), ("ge", 1)})
+
+
+def decided_by(vm: Machine, value: Value) -> frozenset[Layer]:
+    """Return the tracers that go on past a selection by this value, without knowing its length."""
+    if not isinstance(value, Tensor):
+        return NO_LAYERS
+    compiles = vm.log.conditions.torch >= (2, 13)  # Before that, the selection is itself the fault.
+    return frozenset(
+        layer
+        for layer in value.carried.intersection(vm.stack)
+        if layer.mode is Mode.EXPORT or (compiles and layer.mode is Mode.COMPILE and layer.fullgraph)
+    )
+
+
+def of_result(vm: Machine, row: Operator, call: Call, tensors: Sequence[Tensor]) -> frozenset[Layer]:
+    if row.name in _SELECTIONS and "dim" not in call.keywords:
+        return decided_by(vm, call.at(int(row.name == "masked_select")))
+    if "pointwise" in row.flags and (shaping := [each.length_hidden_from for each in tensors if each.ndim != 0]):
+        return frozenset.intersection(*shaping)
+    return NO_LAYERS
+
+
+def length(tensor: Tensor) -> Plain:
+    layers = tensor.length_hidden_from
+    return Plain("int", carried=layers, hint="length" if layers else None)
+
+
+def asks_if_empty(op: str, left: Value, right: Value) -> bool:
+    """A tracer knows a length's bounds and which lengths are equal, so no other test is sure to be beyond it."""
+    return (op, as_int(right)) in _EMPTINESS or (op in ("eq", "ne", "lt") and as_int(left) == 0)
+
+
+def count(vm: Machine, tensor: Tensor, op: str, *, is_symbolic_in_dynamo: bool = False) -> None:
+    """Python needs the length as a plain number."""
+    layers = tensor.length_hidden_from.intersection(vm.stack) - vm.promised
+    if is_symbolic_in_dynamo:
+        is_strict = vm.log.conditions.torch < (2, 8)
+        layers = frozenset(each for each in layers if not (is_strict if each.fullgraph is None else each.fullgraph))
+    if layers:
+        vm.emit(Branch(stack=vm.stack, op=op, form="range", value=Operand(layers), inference=vm.inference))
+
+
+@model("torch", "_check _check_is_size")
+def _promise(vm: Machine, call: Call) -> Value:
+    if isinstance(claim := call.at(0), Plain):
+        vm.promised |= claim.carried
+    return NONE
