@@ -25,6 +25,7 @@ TRACED_LINE = ("torch._dynamo.symbolic_convert", "InstructionTranslatorBase", ("
 EXPORT = ("torch.export._trace", "", ("_export", "_export_for_training"))
 TRACES = (
     ("torch.jit._trace", "", ("trace_module",)),
+    ("torch.jit", "", ("trace_module",)),
     ("torch._C", "", ("_create_function_from_trace", "_create_function_from_trace_with_dict")),
 )
 

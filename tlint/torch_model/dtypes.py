@@ -55,6 +55,8 @@ def of_result(row: Operator, call: Call) -> str | None:
         return None
     if row.name == "F.embedding":
         return promoted(call.positional[1:2])
+    if row.name.startswith("sparse_") and "values" in row.parameters:
+        return promoted([call.at(None, "values")])
     if row.dtype != "same":
         return row.dtype
     if "pointwise" in row.flags and "like" not in row.flags and not any(part in row.name for part in _REARRANGING):

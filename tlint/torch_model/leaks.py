@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tlint.values.flow import Node
 from tlint.values.heap import Store
-from tlint.values.kinds import Value
+from tlint.values.kinds import Dict, Seq, Value
 from tlint.values.tensors import Stored
 from tlint.values.trees import tensors_in
 from tlint.vocabulary.events import Leak
@@ -21,6 +21,8 @@ _WRAPPING_MODES = (Mode.VMAP, Mode.REVERSE, Mode.FORWARD)
 
 def note_store(vm: Machine, store: Store, value: Value) -> None:
     outlived = frozenset(layer for layer in vm.stack if layer not in store.stack and layer.mode in _WRAPPING_MODES)
+    if isinstance(value, Seq | Dict) and outlived:
+        value.state.stack = store.stack  # What is put into it later outlives the transform too.
     for tensor in tensors_in(value) if outlived else ():
         layers = outlived & tensor.carried
         if layers and not tensor.leak:

@@ -82,6 +82,15 @@ def test_what_a_trace_freezes():
     torch.jit.trace(lambda x: x * x.sum().item(), torch.ones(2))  # hazard: escape
 
 
+@expect("wrong")
+def test_a_module_is_traced_by_its_methods():
+    class Net(nn.Module):
+        def scaled(self, x):
+            return x * x.sum().item()  # hazard: escape
+
+    torch.jit.trace_module(Net(), {"scaled": torch.ones(2)})
+
+
 @needs_compile
 @pytest.mark.parametrize(
     "function",
