@@ -91,6 +91,8 @@ def _of_container(vm: Machine, owner: Seq | Dict, name: str) -> Value | None:
         return External(f"builtins.{kind}")
     if (kind, name) != ("tuple", "numel") and not any(hasattr(each, name) for each in _CONTAINERS[kind]):
         return None
+    if name in ("send", "__next__"):
+        return Method(External("builtins.next"), owner)
     model = f"builtins.{'dict' if kind == 'dict' else 'list'}.{name}"
     return Method(External(model), owner) if model in MODELS else Unknown(f"`{kind}.{name}`")
 
@@ -140,6 +142,8 @@ def _of_class(vm: Machine, owner: Class, name: str) -> Value | None:
     if (name == "_fields" and is_named_tuple) or (name == "__match_args__" and not vm.member(owner, name)):
         return vm.seq("tuple", map(Const, records.field_names(owner)))
     found = vm.member(owner, name, owner)
+    if not found and owner.metaclass and (found := vm.member(owner.metaclass, name)):
+        return Method(found, owner) if isinstance(found, Function) else found
     if found and "enum.Enum" in owner.ancestry:
         return records.enum_attribute(vm, owner, name, found)
     return found or (Unknown(f"`{owner.name}.{name}`") if owner.is_open or name.startswith("__") else None)

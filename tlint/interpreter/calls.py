@@ -39,7 +39,7 @@ from tlint.values.kinds import (
     is_none,
     pending_in,
 )
-from tlint.values.signals import Abandoned, Exit, OutOfSteps, Raised
+from tlint.values.signals import Exit, OutOfSteps, Raised
 from tlint.values.tensors import Tensor
 from tlint.values.trees import node_of
 
@@ -129,8 +129,8 @@ def call_function(vm: Machine, function: Function, arguments: Call, on_yield: Re
     vm.summaries.runs[context] += 1
     if context in vm.summaries.results:
         return _like(vm, vm.summaries.results[context], node_of(*arguments.values))
-    frame.on_yield = on_yield
     keys = (context, on_receiver, code)
+    frame.on_yield = on_yield and partial(_suspended, vm, keys, on_yield)
     vm.active.update(keys)
     taken, effects = vm.effort.taken, vm.side_effects
     try:
@@ -145,6 +145,15 @@ def call_function(vm: Machine, function: Function, arguments: Call, on_yield: Re
     if vm.summaries.runs[context] >= enough and vm.effort.taken - taken > _STEPS_WORTH_A_SUMMARY:
         vm.summaries.results[context] = result
     return result
+
+
+def _suspended(vm: Machine, keys: tuple[Hashable, ...], receive: Receiver, item: Value) -> None:
+    """While its reader runs, a generator is not active, so another call of it is no recursion."""
+    vm.active.subtract(keys)
+    try:
+        receive(item)
+    finally:
+        vm.active.update(keys)
 
 
 def _unfollowed(vm: Machine, result: Value, on_yield: Receiver | None) -> Value:
@@ -183,7 +192,7 @@ def _enter(vm: Machine, frame: Frame) -> Value:
         if not results:
             raise failure
         return results[0] if len(results) == 1 else guessed(vm.join(results), is_guess)
-    except (Raised, Abandoned, OutOfSteps, SourceError):
+    except (Raised, OutOfSteps, SourceError):
         raise
     except Exception as error:
         vm.fault(code.at.path, code.at.span.line, error)

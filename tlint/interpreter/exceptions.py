@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from tlint.syntax import ir
 from tlint.values.kinds import NONE, External, Instance, Manager, Union, Unknown, Value
-from tlint.values.signals import Exit, Raised
+from tlint.values.signals import Abandoned, Exit, Raised
 from tlint.vocabulary.transforms import Fact
 
 from . import targets
@@ -34,7 +34,7 @@ def run_try(vm: Machine, statement: ir.Try) -> Value:
     with vm.setting(catching=catching, handled=handled):
         result = _attempt(vm, statement.body)
     if isinstance(result, Raised):
-        if handler := _handler_for(result, statement.handlers):
+        if not isinstance(result, Abandoned) and (handler := _handler_for(result, statement.handlers)):
             result = _attempt(vm, handler.body)
     elif not isinstance(result, Exit):
         result = _attempt(vm, statement.otherwise)

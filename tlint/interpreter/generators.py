@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from tlint.python_model.sequences import append
 from tlint.values.flow import Link
+from tlint.values.heap import Changes
 from tlint.values.kinds import (
     ITEMS,
     NONE,
@@ -20,12 +21,13 @@ from tlint.values.kinds import (
     Unknown,
     Value,
     as_int,
+    is_none,
     pending_in,
 )
 from tlint.values.signals import Abandoned, Exit, Raised
 from tlint.values.trees import next_of_many
 
-from .branching import withdraw
+from .branching import apply, withdraw
 from .frames import Frame
 
 if TYPE_CHECKING:
@@ -34,9 +36,9 @@ if TYPE_CHECKING:
 #: They use up their argument before anything else runs.
 _DRAINING = frozenset({"list", "tuple", "set", "frozenset", "dict", "sum", "min", "max", "sorted", "reduce", "deque"})
 #: They may never ask for a second item.
-_STOPPING_EARLY = frozenset({"next", "any", "all", "takewhile"})
-#: Their models leave a generator as it is, or make another from it.
-_LAZY = frozenset({"iter", "enumerate", "map", "starmap", "tqdm", "isinstance"})
+_STOPPING_EARLY = frozenset({"next", "takewhile"})
+#: Their models leave a generator as it is, make another from it, or read it in step.
+_LAZY = frozenset({"iter", "enumerate", "map", "starmap", "tqdm", "isinstance", "any", "all"})
 
 
 def lazy(vm: Machine, produce: Callable[[Receiver], object], *holds: Value | Frame, is_own: bool) -> Seq:
@@ -138,7 +140,8 @@ def drain_arguments(vm: Machine, callee: str, arguments: list[Value]) -> None:
 
 def _wanted(callee: str, generator: Value, arguments: list[Value]) -> int | None:
     if callee == "islice":
-        return as_int(arguments[:3][-1]) or 1
+        stop = arguments[:3][-1]
+        return None if is_none(stop) else as_int(stop) or 1
     if callee == "zip":  # It asks its arguments in order, until one has run out.
         position = arguments.index(generator)
         closed = ((n, each.items) for n, each in enumerate(arguments) if isinstance(each, Seq) and not each.items.rest)
@@ -151,33 +154,45 @@ def stream(vm: Machine, generator: Seq, pending: Pending, turn: Callable[[Value]
     frame, depth = vm.frame, len(vm.ways)
     outside = {name: getattr(vm, name) for name in ("frame", "at", "statement", "trace", "catching", "handled")}
 
+    exits: list[tuple[Exit, Changes]] = []
+    errors: list[Raised] = []
+
     def receive(value: Value) -> None:
-        is_sure = len(vm.ways) == depth
-        with vm.setting(**outside):
-            try:
+        try:
+            with vm.setting(**outside):
                 result = turn(value)
-            except Raised as raised:
-                if is_sure:
-                    raise Abandoned(receive, raised) from None
-                raise
-        if isinstance(result, Exit) and is_sure:
-            raise Abandoned(receive, result)
+        except Raised as raised:
+            errors.append(raised)
+            raise Abandoned from None
         if isinstance(result, Exit):
-            variables = frame.variables
-            frame.departed.append((result, {(id(variables), k): (variables, v) for k, v in variables.items()}))
+            # A way that is not sure is rolled back, so its variables are put by.
+            variables = frame.variables.items() if len(vm.ways) > depth else ()
+            exits.append((result, {(id(frame.variables), key): (frame.variables, held) for key, held in variables}))
+            raise Abandoned
 
     try:
         _run(vm, generator, pending, receive)
-    except Abandoned as abandoned:
-        by, reason = abandoned.args
-        if by is not receive:
-            raise
-        if isinstance(reason, Raised):
-            raise reason from None
-        assert isinstance(reason, Exit)
-        return reason
+    except Raised as raised:
+        if not exits:
+            raise (errors[-1] if errors else raised) from None
+        leaving, changes = exits.pop()
+        apply(vm, changes)
+        return leaving
+    finally:
+        frame.departed += exits
     vm.heap.write(generator.state, ITEMS, Items())
     return NONE
+
+
+def read_until(vm: Machine, source: Value, is_last: Callable[[Value], bool]) -> bool:
+    """Read a generator in step, and say whether it was sure to come to an item that ends the reading."""
+    pending = pending_in(source)
+    assert pending
+    assert isinstance(source, Seq)
+    departed = len(vm.frame.departed)
+    result = stream(vm, source, pending, lambda item: Exit("break") if is_last(item) else NONE)
+    del vm.frame.departed[departed:]
+    return isinstance(result, Exit)
 
 
 def mapped(vm: Machine, source: Value, change: Callable[[Value], Value]) -> Seq:

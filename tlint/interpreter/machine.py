@@ -71,6 +71,7 @@ class Machine:
     truth = conditions.truth
     iterate = items.iterate
     mapped = generators.mapped
+    read_until = generators.read_until
     item = items.item
     either = branching.either
     each = branching.each
@@ -117,8 +118,8 @@ class Machine:
         self.initialising = False
         self.judges_misuse = True
         self.graphless: dict[Node, Graphless] = {}
-        #: The tracers that were told something of their symbols, so that they may decide a branch on one.
-        self.promised = NO_LAYERS
+        #: The reads of numbers that a check has bounded, and the tracers for which one may have bounded a length.
+        self.promised: set[Node | Layer] = set()
         self.open_loops = 0
         #: A generator makes items before they are asked for, so the order of its saves and writes is unknown.
         self.runs_ahead = False

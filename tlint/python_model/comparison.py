@@ -19,6 +19,7 @@ from tlint.values.kinds import (
     Unknown,
     Value,
     is_none,
+    pending_in,
     unwrapped,
 )
 from tlint.values.tensors import Tensor
@@ -142,7 +143,7 @@ def _equal_sequences(left: Seq, right: Seq, depth: int) -> Fact:
 def contains(vm: Machine, container: Value, wanted: Value) -> Fact:
     if isinstance(container, Instance) and (method := vm.member(container.cls, "__contains__", container)):
         return vm.truth(vm.invoke(method, wanted))
-    container = unwrapped(container)
+    container = vm.seq("list", vm.iterate(container)) if pending_in(container) else unwrapped(container)
     if isinstance(container, Union):
         return agreed(contains(vm, each, wanted) for each in container.options if not is_none(each))
     if isinstance(container, Const) and isinstance(wanted, Const):

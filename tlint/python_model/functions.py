@@ -141,6 +141,14 @@ def _null_context(vm: Machine, call: Call) -> Value:
 @model("contextlib", "ExitStack")
 def _exit_stack(vm: Machine, call: Call) -> Value:
     exits: list[Callable[[], Value]] = []
+    depth = len(vm.ways)
+
+    def on_exit(action: Callable[[], Value]) -> None:
+        exits.append(action if len(vm.ways) <= depth else lambda: vm.either(action, lambda: NONE))
+
+    def forget(vm: Machine, popping: Call) -> Value:
+        exits.clear()
+        return Unknown("an exit stack")
 
     def enter(vm: Machine, entering: Call) -> Value:
         manager, inside = entering.at(0), list[tuple[Value, bool, bool]]()
@@ -148,18 +156,21 @@ def _exit_stack(vm: Machine, call: Call) -> Value:
             manager.around(vm, lambda entered: inside.append((entered, vm.grad_enabled, vm.inference)))
         if not inside:
             if isinstance(manager, Instance):
-                exits.append(lambda: vm.invoke(vm.attribute(manager, "__exit__"), NONE, NONE, NONE))
+                on_exit(lambda: vm.invoke(vm.attribute(manager, "__exit__"), NONE, NONE, NONE))
             return vm.invoke(vm.attribute(manager, "__enter__"))
         entered, vm.grad_enabled, vm.inference = inside[0]
         return entered
 
     def defer(vm: Machine, deferred: Call) -> Value:
         arguments = deferred.with_positional(deferred.positional[1:])
-        exits.append(lambda: vm.call(deferred.at(0), arguments))
+        on_exit(lambda: vm.call(deferred.at(0), arguments))
         return deferred.at(0)
 
     def around(vm: Machine, body: Callable[[Value], None]) -> None:
-        methods = {"enter_context": Builtin("enter_context", enter), "callback": Builtin("callback", defer)}
+        methods = {
+            name: Builtin(name, run)
+            for name, run in (("enter_context", enter), ("callback", defer), ("pop_all", forget))
+        }
         with vm.setting(grad_enabled=vm.grad_enabled, inference=vm.inference):
             body(modelled_instance(vm, call.name, **methods))
         while exits:

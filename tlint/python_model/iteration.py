@@ -33,6 +33,7 @@ from tlint.values.kinds import (
 )
 from tlint.values.tensors import Tensor
 from tlint.values.trees import node_of
+from tlint.vocabulary.transforms import Fact
 
 from .comparison import any_of
 from .dicts import size
@@ -211,10 +212,21 @@ def _accumulate(vm: Machine, call: Call) -> Value:
 
 @model("builtins", "any all")
 def _quantify(vm: Machine, call: Call) -> Value:
-    items, wanted = vm.iterate(call.at(0)), call.member == "any"
-    facts = [vm.truth(each, f"{call.member}()") for each in items.all]
-    if items.rest and facts[-1] is wanted:  # There may be none like it.
-        facts[-1] = None
+    source, wanted, facts = call.at(0), call.member == "any", list[Fact]()
+
+    def decides(item: Value) -> bool:
+        facts.append(vm.truth(item, f"{call.member}()"))
+        return facts[-1] is wanted
+
+    if pending_in(source):
+        if vm.read_until(source, decides):
+            return from_fact(wanted)
+        facts = [None if fact is wanted else fact for fact in facts]  # It lay on a way that is not sure.
+    else:
+        items = vm.iterate(source)
+        facts = [vm.truth(each, f"{call.member}()") for each in items.all]
+        if items.rest and facts[-1] is wanted:  # There may be none like it.
+            facts[-1] = None
     found = any_of(fact if fact is None else fact == wanted for fact in facts)
     return from_fact(found if found is None else found == wanted)
 

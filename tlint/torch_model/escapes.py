@@ -15,6 +15,7 @@ from tlint.vocabulary.transforms import Mode
 
 from .known_numbers import number_of, numbers_of
 from .operands import concerned, cut, gather, matters, operand
+from .unknown_lengths import hidden_from, promise
 
 if TYPE_CHECKING:
     from tlint.interpreter.machine import Machine
@@ -136,8 +137,8 @@ def branch_on(
     if isinstance(value, Tensor):
         gather(vm, value)
     elif form == "assert" and not value.node:  # An assertion about a length is a promise too.
-        vm.promised |= value.carried
-    if vm.stack and (not value.presumed if isinstance(value, Tensor) else value.carried - vm.promised):
+        promise(vm, value)
+    if vm.stack and (not value.presumed if isinstance(value, Tensor) else hidden_from(vm, value)):
         facts = operand(vm, value)
         vm.emit(Branch(stack=vm.stack, op=op, form=form, value=facts, only_checks=only_checks, inference=vm.inference))
     elif isinstance(value, Plain) and value.node and not only_checks:

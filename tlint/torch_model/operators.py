@@ -107,7 +107,7 @@ def apply(vm: Machine, row: Operator, given: Call, op: str) -> Value:
     if isinstance(subject, Tensor) and ("writes" in row.flags or as_flag(call.keywords.get("inplace"))):
         return writes.write_in_place(vm, row, call, subject, sources[1:], op)
     if isinstance(subject, Tensor) and "rebinds" in row.flags:
-        subject.shape = None
+        subject.shape, subject.length_hidden_from = None, frozenset()
         return subject
     if row.result in ("bool", "number", "other"):
         return Plain(row.result) if row.result != "other" else Unknown(f"the result of `{op}`")

@@ -86,9 +86,23 @@ def _adds_in_place(node: Node) -> bool:
 
 def _untrained_derivatives(vm: Machine, total: Node, term: Node) -> Iterator[Graphless]:
     behind = list(upstream([term], _LIVE))
-    is_penalty = total.op != "sub" and any(node.op in ("total", "mean") or is_loss(node.op) for node in behind)
+    unreduced = _unreduced(term)
     partners = set(islice(upstream((each for each in total.parents if each is not term), _LIVE), _MOST_NODES))
-    for derivative in filter(None, map(vm.graphless.get, behind)):
-        is_step = not derivative.inputs.isdisjoint(total.parents)
-        if not is_step and (is_penalty or not partners.isdisjoint(derivative.outputs)):
-            yield derivative
+    is_target = any(node.passage is Passage.STOP for node in behind)
+    for node in behind:
+        derivative = vm.graphless.get(node)
+        if derivative and derivative.inputs.isdisjoint(total.parents):  # Else it is a step.
+            is_penalty = total.op != "sub" and node not in unreduced
+            if is_penalty or not (is_target or partners.isdisjoint(derivative.outputs)):
+                yield derivative
+
+
+def _unreduced(term: Node) -> set[Node]:
+    """Return what reaches the term by some way that does not sum it up."""
+    found, pending = {term}, [term]
+    while pending:
+        node = pending.pop()
+        if node.passage is Passage.OPEN and not (node.op in ("total", "mean") or is_loss(node.op)):
+            pending += [parent for parent in node.parents if parent not in found]
+            found.update(node.parents)
+    return found

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from tlint.python_model.registry import model
 from tlint.torch_facts.rows import Operator
-from tlint.values.kinds import NO_LAYERS, NONE, Call, Plain, Value, as_int
+from tlint.values.flow import Node, Passage, upstream
+from tlint.values.kinds import NO_LAYERS, NONE, Call, Plain, Unknown, Value, as_int
 from tlint.values.tensors import Tensor
-from tlint.vocabulary.events import Branch
+from tlint.vocabulary.events import Branch, Escape
 from tlint.vocabulary.transforms import Layer, Mode, Operand
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def asks_if_empty(op: str, left: Value, right: Value) -> bool:
 
 def count(vm: Machine, tensor: Tensor, op: str, *, is_symbolic_in_dynamo: bool = False) -> None:
     """Python needs the length as a plain number."""
-    layers = tensor.length_hidden_from.intersection(vm.stack) - vm.promised
+    layers = tensor.length_hidden_from.intersection(vm.stack).difference(vm.promised)
     if is_symbolic_in_dynamo:
         is_strict = vm.log.conditions.torch < (2, 8)
         layers = frozenset(each for each in layers if not (is_strict if each.fullgraph is None else each.fullgraph))
@@ -59,8 +60,27 @@ def count(vm: Machine, tensor: Tensor, op: str, *, is_symbolic_in_dynamo: bool =
         vm.emit(Branch(stack=vm.stack, op=op, form="range", value=Operand(layers), inference=vm.inference))
 
 
-@model("torch", "_check _check_is_size")
-def _promise(vm: Machine, call: Call) -> Value:
-    if isinstance(claim := call.at(0), Plain):
-        vm.promised |= claim.carried
+@model("torch", "_check _check_is_size _check_value _check_index sym_constrain_range sym_constrain_range_for_size")
+def _check(vm: Machine, call: Call) -> Value:
+    promise(vm, call.at(0))
     return NONE
+
+
+def promise(vm: Machine, claim: Value) -> None:
+    """The tracers learn something of a number that was read from a tensor, or else perhaps of any length."""
+    if isinstance(claim, Plain | Unknown):
+        vm.promised.update(_reads(claim) or vm.stack)
+
+
+def hidden_from(vm: Machine, number: Plain) -> frozenset[Layer]:
+    """Return the tracers that cannot decide a branch on a number."""
+    if not (number.carried and vm.promised):
+        return number.carried
+    if reads := _reads(number):
+        return number.carried if vm.promised.isdisjoint(reads) else NO_LAYERS
+    return number.carried.difference(vm.promised)
+
+
+def _reads(number: Plain | Unknown) -> list[Node]:
+    behind = upstream(filter(None, [number.node]), (Passage.OPEN, Passage.STOP))
+    return [node for node in behind if node.sighting and isinstance(node.sighting.event, Escape)]

@@ -24,5 +24,5 @@ class OutOfSteps(Exception):
     """The run has used up its budget."""
 
 
-class Abandoned(Exception):
-    """A loop has left the generator that it ran in. The arguments are the loop's receiver, and why it left."""
+class Abandoned(Raised):
+    """A loop has left the generator that it ran in. That ends the way, and no handler of the generator's catches it."""

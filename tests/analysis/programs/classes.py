@@ -330,3 +330,19 @@ def a_metaclass_makes_the_instance():
         pass
 
     known(Derived(2).size, Base(1).is_ready)
+
+
+def a_metaclass_keeps_one_instance():
+    class Single(type):
+        made = {}
+
+        def __call__(cls):
+            if cls not in cls.made:
+                cls.made[cls] = super().__call__()
+            return cls.made[cls]
+
+    class Settings(metaclass=Single):
+        size = 1
+
+    Settings().size = 2
+    known(Settings().size)

@@ -104,3 +104,18 @@ def wrappers_that_change_nothing():
     known(typing.cast(int, 1), weakref.ref(box)().size, weakref.proxy(box).size)
     known(inspect.isclass(Box), inspect.isfunction(box), importlib.import_module("math").floor(1.5))
     allows(importlib.import_module(unknown("math")).pi)
+
+
+def an_exit_stack_runs_what_it_still_holds(flag):
+    from contextlib import ExitStack
+
+    log = []
+    with ExitStack() as stack:
+        stack.callback(log.append, "dropped")
+        stack.pop_all()
+        stack.callback(log.append, "kept")
+    known(list(log))
+    with ExitStack() as stack:
+        if flag:
+            stack.callback(log.append, "perhaps")
+    allows(log)

@@ -133,3 +133,46 @@ def either_of_two_generators_runs(flag):
     stream = (letter for letter in "ab") if flag else (letter for letter in "c")
     for letter in stream:
         allows(letter)
+
+
+def a_generator_that_is_left_cleans_up():
+    log = []
+
+    def letters():
+        try:
+            yield from "ab"
+        finally:
+            log.append("closed")
+
+    for _ in letters():
+        break
+    known(log)
+
+
+def a_loop_leaves_by_either_way_of_its_generator(flag):
+    def letters():
+        if flag:
+            yield "a"
+        else:
+            yield "a"
+
+    def first():
+        for letter in letters():
+            return letter
+        return "none"
+
+    known(first())
+
+
+def a_generator_is_read_inside_its_own_loop():
+    def letters():
+        yield from "ab"
+
+    known([first + second for first in letters() for second in letters()])
+    known("b" in letters(), letters().__next__(), letters().send(None))
+
+
+def any_reads_only_as_far_as_it_must():
+    log = []
+    known(any(log.append(number) or number == 2 for number in (1, 2, 3)), log)
+    known(all(number < 4 for number in (1, 2, 3)))
