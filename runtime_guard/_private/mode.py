@@ -52,6 +52,7 @@ class Mode(TorchDispatchMode):
         self._set_on_this_thread(True)
         if not self._replacements:
             self._replacements.replace(threading.Thread, "_bootstrap_inner", self._covering)
+            self._replacements.replace(torch.inference_mode, "__exit__", self._mending_keys)
 
     def uninstall(self) -> None:
         self._replacements.undo()
@@ -66,6 +67,17 @@ class Mode(TorchDispatchMode):
                 self._set_on_this_thread(False)
 
         return run_covered
+
+    def _mending_keys(self, leave: Callable[..., None]) -> Callable[..., None]:
+        """`inference_mode` puts the dispatch keys back as they were, which breaks torch if the mode has gone since."""
+
+        def leave_and_mend(*args: Any) -> None:
+            leave(*args)
+            if not _C._len_torch_dispatch_stack():
+                _C._push_on_torch_dispatch_stack(self)
+                self._set_on_this_thread(False)
+
+        return leave_and_mend
 
     def _set_on_this_thread(self, present: bool) -> None:
         """Keep this mode at the bottom of the stack, so that the `with` block of another mode pops its own."""

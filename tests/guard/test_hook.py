@@ -154,6 +154,14 @@ def test_the_mode_keeps_out_of_the_way_of_other_modes(monkeypatch):
 
 
 @pytest.mark.usefixtures("idle")
+def test_the_mode_may_go_inside_inference_mode():
+    mode = Mode(Hook(TABLE)._announcer)
+    mode.install()
+    with torch.inference_mode():
+        mode.uninstall()
+    assert (torch.ones(1) + 1).tolist() == [2]
+
+
 def test_a_torch_on_which_nothing_works_is_refused(monkeypatch):
     monkeypatch.setattr(TABLE, "_hook", Hook(TABLE, [Blind]))
     before = traces()
