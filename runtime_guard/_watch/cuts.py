@@ -63,7 +63,7 @@ def settle_plain(roots: list[Tensor], error: BaseException | None, *, is_last: b
             suspect.only_fitting |= suspect.leaves.isdisjoint(history.leaves_of(roots))
     if is_last:
         # The pass that takes a derivative comes before the one whose loss holds it.
-        ended = [key for key, each in list(_PLAIN.items()) if not is_graphless(each.event) or each.taint in in_result]
+        ended = [key for key, each in list(_PLAIN.items()) if not _is_graphless(each.event) or each.taint in in_result]
         flow.remove_taints([_PLAIN.pop(key).taint for key in ended])
     _report_all([pair for pair in weighed if pair[1] is not Evidence.CLEARED], error)
 
@@ -85,9 +85,9 @@ def _tainted(suspect: Suspect, mode: Mode) -> Suspect:
 
 def _open_plain(event: Event, trail: Trail, subjects: list[Tensor], key: object) -> Suspect | None:
     # Most derivatives without a graph are meant as constants, so one is followed only to confirm a claim.
-    is_claimed = is_graphless(event) and any((spot.path, spot.line) in ACTIVE.lines for spot in trail)
-    may_cut = is_claimed or isinstance(event, DataRead | DataWrite | Construct | Escape)
-    if not may_cut or history.are_spent(subjects):
+    if _is_graphless(event) and not any((spot.path, spot.line) in ACTIVE.lines for spot in trail):
+        return None
+    if not may_cut(event) or history.are_spent(subjects):
         return None
     if any(call.level == 0 for call in THREAD.calls):
         return None  # What a tracer runs is never differentiated.
@@ -98,14 +98,18 @@ def _open_plain(event: Event, trail: Trail, subjects: list[Tensor], key: object)
     _PLAIN[key] = _tainted(suspect, Mode.AUTOGRAD)
     if isinstance(supposed, DataWrite):
         suspect.only_fitting = not suspect_of(replace(supposed, mid_forward=False), [Effect.WRONG], trail)
-    elif is_claimed:
+    elif _is_graphless(event):
         suspect.only_fitting = True
     elif _may_mean_detach(event):
         suspect.leaves = history.leaves_of(subjects)
     return suspect
 
 
-def is_graphless(event: Event) -> bool:
+def may_cut(event: Event) -> bool:
+    return isinstance(event, DataRead | DataWrite | Construct | Escape) or _is_graphless(event)
+
+
+def _is_graphless(event: Event) -> bool:
     return isinstance(event, AutogradCall) and event.call == "grad" and not event.create_graph
 
 

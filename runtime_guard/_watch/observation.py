@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor
 
-from tlint.vocabulary.events import Construct, DataRead, DataWrite, Escape, LazyInit
+from tlint.vocabulary.events import Construct, DataWrite, Escape, LazyInit
 from tlint.vocabulary.evidence import Evidence
 from tlint.vocabulary.findings import Effect
 from tlint.vocabulary.transforms import Mode
@@ -105,9 +105,8 @@ class _Observation:
     def _judge(self, statement: Statement) -> None:
         operation, event = self.operation, statement.event
         supposed = effects_of(replace(event, reaches_result=True)) if event.stack else set()
-        may_cut = isinstance(event, DataRead | DataWrite | Construct | Escape) or cuts.is_graphless(event)
         tensors = (*statement.subjects, *operation.tensors)
-        if not supposed and not (may_cut and any(_requires_grad(tensor) for tensor in tensors)):
+        if not supposed and not (cuts.may_cut(event) and any(_requires_grad(tensor) for tensor in tensors)):
             return
         trail, subject = trail_from(operation.frame), next(iter(statement.subjects), None)
         if suspect := suspect_of(event, [Effect.CRASH], trail, subject):

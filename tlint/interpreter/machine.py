@@ -230,10 +230,9 @@ class Machine:
         modes = {"grad_enabled": True, "inference": False, "catching": False, "initialising": False, "open_loops": 0}
         if frame.namespace and frame.namespace.runs_in_order:
             del modes["grad_enabled"]  # `set_grad_enabled(False)` lasts.
-        modes["runs_ahead"] = False
         place = {"frame": frame, "at": self.at, "statement": None, "trace": None, "ways": (), "handled": frozenset()}
         try:
-            with self.setting(stack=frame.variables.stack, **place, **modes):
+            with self.setting(stack=frame.variables.stack, runs_ahead=False, **place, **modes):
                 yield
         finally:
             self.heap.epoch = epoch

@@ -72,12 +72,9 @@ class _Derivative:
     def _enter(self, value: Value, is_carried: bool | None, call: Call) -> Value:
         vm, transform = self._vm, self._transform
         if is_carried and not call.is_assumed:
-            integers = (
-                each for each in sure_leaves(value) if isinstance(each, Tensor) and each.dtype in ("int", "bool")
-            )
             if boundary.is_no_tensor(value):
                 boundary.misuse(vm, transform, "not_a_tensor", "something that is not a tensor is differentiated")
-            elif transform.layers[-1].mode is Mode.REVERSE and any(integers):
+            elif self._refuses_integers(value):
                 boundary.misuse(vm, transform, "integer_input", "an integer tensor is differentiated")
         return vm.map_leaves(value, lambda leaf: boundary.enter(vm, transform, leaf, is_carried=is_carried))
 
@@ -106,10 +103,15 @@ class _Derivative:
             boundary.check_result(vm, transform, parts[1])
 
     def _holds_numbers(self, result: Seq) -> bool:
-        """Say whether a result has a part that cannot be differentiated. Only reverse mode refuses integers."""
-        integers = (each for each in sure_leaves(result) if isinstance(each, Tensor) and each.dtype in ("int", "bool"))
+        """Say whether a result has a part that cannot be differentiated."""
+        return any(isinstance(each, Const | Plain) for each in result.items.known) or self._refuses_integers(result)
+
+    def _refuses_integers(self, value: Value) -> bool:
+        """Say whether a value holds an integer tensor, which only reverse mode refuses."""
         is_reverse = self._transform.layers[-1].mode is Mode.REVERSE
-        return any(isinstance(each, Const | Plain) for each in result.items.known) or (is_reverse and any(integers))
+        return is_reverse and any(
+            isinstance(each, Tensor) and each.dtype in ("int", "bool") for each in sure_leaves(value)
+        )
 
     def like(self, tree: Value, *more: Value, keeps_shape: bool = True) -> Value:
         """Return a derivative with the structure of `tree`."""

@@ -62,7 +62,8 @@ def read(vm: Machine, tensor: Tensor, index: Value) -> Value:
             view.own_node = merge(view.own_node, flat(merge(*position)))
         view.cls, view.attributes = tensor.cls, tensor.attributes
         return view
-    if vm.stack and (masks := _masks(parts)):
+    masks = _masks(parts) if vm.stack else []
+    if masks:
         _report_mask(vm, operand(vm, *masks))
     inputs, indices = gather(vm, tensor), gather(vm, *parts)
     inputs.carried |= without_gradients(indices.carried)
@@ -70,7 +71,7 @@ def read(vm: Machine, tensor: Tensor, index: Value) -> Value:
     inputs.certain = inputs.certain and indices.certain
     result = derive(vm, inputs, "index", _picked_shape(tensor.shape, parts), tensor.dtype)
     result.is_strided = tensor.is_strided
-    if vm.stack and _masks(parts) == parts[:1] and all(map(_is_basic, parts[1:])):
+    if masks == parts[:1] and all(map(_is_basic, parts[1:])):
         result.length_hidden_from = unknown_lengths.decided_by(vm, parts[0])
     _save_indices(vm, result.own_node, tensor, parts)
     return result

@@ -12,10 +12,10 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from tlint.values.flow import Leaf, Link, Node, Passage, Sighting, upstream
-from tlint.values.tensors import AUTOGRAD
 from tlint.vocabulary.events import AutogradCall, Write
 
 from .idioms import is_loss
+from .reach import judge_cut
 
 if TYPE_CHECKING:
     from tlint.interpreter.machine import Machine
@@ -45,11 +45,11 @@ def note_graphless(vm: Machine, result: Node, outputs: Sequence[Node], inputs: S
 
 
 def judge_terms(vm: Machine, roots: Sequence[Node], backward: Link) -> None:
-    graph = sorted(upstream(roots, _LIVE, past_leaves=False), key=lambda node: node.born)
+    graph = list(upstream(roots, _LIVE, past_leaves=False))
     if vm.graphless.keys().isdisjoint(graph):
         return
     trained: set[Node] = set()
-    for node in graph:
+    for node in sorted(graph, key=lambda node: node.born):
         if node.leaf or (node.passage is Passage.OPEN and not trained.isdisjoint(node.parents)):
             trained.add(node)
     reached = {node.leaf for node in graph if node.leaf}
@@ -58,9 +58,8 @@ def judge_terms(vm: Machine, roots: Sequence[Node], backward: Link) -> None:
         for derivative in _untrained_derivatives(vm, total, term):
             event = derivative.sighting.event
             if isinstance(event, AutogradCall) and not reached.isdisjoint(derivative.leaves):
-                layers = frozenset([AUTOGRAD])
-                event = replace(event, stack=(AUTOGRAD,), reaches_result=True, result_of=layers, frees_loss=is_freed)
-                vm.log.judge(derivative.sighting, event, backward)
+                derivative.sighting.event = replace(event, frees_loss=is_freed)
+                judge_cut(vm, derivative.sighting, backward)
 
 
 def _constant_terms(roots: Sequence[Node], trained: set[Node]) -> Iterator[tuple[Node, Node]]:

@@ -51,8 +51,9 @@ def join(heap: Heap, left: Value, right: Value, depth: int = 0) -> Value:
             merged.append(new)
     if len(merged) > _MOST_OPTIONS:
         return Unknown("one of many values")
-    is_guess = any(isinstance(each, Union) and each.is_guess for each in (left, right))
-    return merged[0] if len(merged) == 1 else Union(tuple(merged), is_guess)
+    if len(merged) == 1:
+        return merged[0]
+    return Union(tuple(merged), any(isinstance(each, Union) and each.is_guess for each in (left, right)))
 
 
 def _join_alike(heap: Heap, left: Value, right: Value, depth: int) -> Value | None:
