@@ -87,6 +87,14 @@ CAUSES: dict[Obstacle, tuple[str, str]] = {
     ),
     "flat": ("a parameter reaches the loss only through `{op}`, which has no gradient", SMOOTH),
     "argument": ("the input reaches the result only through `{op}`, which has no gradient", SMOOTH),
+    "draw": (
+        "an argument reaches the result only through `{op}`, which has no gradient",
+        "draw with `rsample`, or scale and shift `torch.randn`; if no gradient is meant, `.detach()` the argument",
+    ),
+    "shortcut": (
+        "this test skips every use of a tensor where that is zero, so it gets no gradient there",
+        "compute it at zero too, or take the shortcut only if the tensor does not require a gradient",
+    ),
     "term": ("a whole term of the loss is computed through `{op}`, which has no gradient", SMOOTH),
     "stopped": (
         "every parameter of the optimizer reaches the loss only through `{op}`",
@@ -122,6 +130,6 @@ def check(event: NeverLearns, conditions: Conditions) -> Verdict | None:
     what = what.format(name=event.name, op=event.op)
     if event.leaves_no_gradient:
         return Advice(advice, WORKAROUND).error(level, what, NO_GRADIENT)
-    outcome = "it trains nothing" if event.obstacle in ("term", "argument") else "it never learns"
+    outcome = "it trains nothing" if event.obstacle in ("term", "argument", "draw") else "it never learns"
     message = f"{what}: {outcome} under `{level.name}`, and torch does not raise"
     return Verdict(Effect.WRONG, message, advice, WORKAROUND)

@@ -31,7 +31,15 @@ from .certain import (
 _SAVE_NUMBERS = ("mul", "div")
 
 
-def backward_ran(vm: Machine, roots: Sequence[Node], inputs: Sequence[Node] | None, link: Link, *, frees: bool) -> None:
+def backward_ran(
+    vm: Machine,
+    roots: Sequence[Node],
+    inputs: Sequence[Node] | None,
+    link: Link,
+    *,
+    frees: bool,
+    is_assumed: bool = False,
+) -> None:
     """Without `inputs`, the pass goes to every leaf."""
     history, this = vm.history, Pass(vm.moment(), link, roots, accumulates=inputs is None)
     history.last_pass, history.last_pass_at = this, now()
@@ -46,7 +54,7 @@ def backward_ran(vm: Machine, roots: Sequence[Node], inputs: Sequence[Node] | No
     for node in history.kept.keys() & nodes:
         history.kept.pop(node).silence = Silence.VOID
     if not history.freed.keys().isdisjoint(nodes):
-        _judge_reuse(vm, this, set(nodes))
+        _judge_reuse(vm, this, set(nodes), is_assumed=is_assumed)
     if frees:
         history.freed.update(dict.fromkeys(nodes, this))
     if inputs is None:
@@ -88,7 +96,7 @@ def saves(node: Node) -> bool:
     return bool(node.saved) or bool(operation and operation.name in _SAVE_NUMBERS and operation.levels)
 
 
-def _judge_reuse(vm: Machine, this: Pass, nodes: set[Node]) -> None:
+def _judge_reuse(vm: Machine, this: Pass, nodes: set[Node], *, is_assumed: bool) -> None:
     freed, trained = vm.history.freed, ways_to(vm, this.roots, is_real_leaf)
 
     def is_freed(node: Node) -> bool:
@@ -117,7 +125,9 @@ def _judge_reuse(vm: Machine, this: Pass, nodes: set[Node]) -> None:
             is_attribute = next(running_functions(moment), "") == "__init__"
             place = moment if is_attribute else handed_over(vm, moment, user)
             inner = None if place.at is moment.at else (own_place(vm, moment), "the tensor is computed")
-            report(vm, event, place, this.link, origin, inner)
+            # No loop in the source shows how an assumed step comes to it.
+            use = (own_place(vm, user), "the next step computes with it") if is_assumed and is_later else None
+            report(vm, event, place, this.link, origin, inner, use)
             return
 
 

@@ -13,15 +13,18 @@ from tlint.values.tensors import AUTOGRAD
 from tlint.vocabulary.learning import NeverLearns, NonLeaf, Obstacle
 
 from . import intent
-from .certain import is_real_leaf, live, own_place, report
+from .certain import is_real_leaf, live, own_place, report, running_functions
 from .roles import Role, bare, role_of
 
 CHECKPOINT = "checkpoint"
+#: The `sample` of a distribution that has an `rsample` too.
+NEEDLESS_SAMPLE = "continuous.sample"
 _STOPS = ("detach", "no_grad")
 _ROUNDINGS = ("round", "floor", "ceil", "trunc", "byte")
 _MOST_STEPS_TO_RESCALE = 4
 #: They say that no gradient is wanted, or hide why there is none. So does a node without a place, such as an index.
 _EXPLICIT = (*_STOPS, "derivative", "call")
+_SAMPLER = re.compile(r"(?:^|_)(?:sampl|draw)")
 _LOADS = re.compile(r"(?<![a-z])load(?!er)|pretrained|frozen|freeze", re.IGNORECASE)
 
 
@@ -81,6 +84,21 @@ def check_argument(vm: Machine, roots: Sequence[Node], argument: Leaf, link: Lin
                     _report(vm, "argument", node, link)
         elif any(node.is_guess for node in after):
             vm.unchecked("the input is rounded, and then goes to a call that cannot be followed")
+
+
+def check_draws(vm: Machine, roots: Sequence[Node], arguments: Collection[Leaf], link: Link) -> None:
+    """A draw need not lose the gradient of its mean and scale. By custom, a function that is called `sample` does."""
+    graph = list(upstream(roots, tuple(Passage), arms=vm.arms))
+    draws = [node for node in graph if node.op in (NEEDLESS_SAMPLE, "normal")]
+    if not draws:
+        return
+    sources = _leaves_behind(in_order(graph))
+    near = set(upstream(roots, DIFFERENTIABLE, past_leaves=False, arms=vm.arms))
+    lost = set(arguments) - {node.leaf for node in near}
+    for draw in draws:
+        is_meant = any(_SAMPLER.search(name) for name in running_functions(draw.made))
+        if draw in near and not is_meant and any(lost & sources[each] for each in draw.parents if each in sources):
+            _report(vm, "draw", draw, link)
 
 
 def _computed_from(stops: Iterable[Node], graph: Sequence[Node]) -> set[Node]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tlint.capture.freezing import tested
+from tlint.gradients.shortcuts import Tested
 from tlint.machine.machine import Machine
 from tlint.machine.registry import is_modelled
 from tlint.objects.comparison import agreed
@@ -135,7 +136,8 @@ def _openness(vm: Machine, value: Value) -> tuple[Why, Arm]:
     if why is Why.SIZE and (isinstance(value, Tensor) or (isinstance(value, Plain) and value.node)):
         why = Why.DATA
     vm.log.needs_callers = vm.log.needs_callers or (why is Why.MODE and bool(vm.stack))
-    return why, _true_on(vm, value) or Arm(object(), True)
+    node = value.node if isinstance(value, Tensor) else None
+    return why, _true_on(vm, value) or Arm(Tested(node, vm.moment()) if node else object(), True)
 
 
 def _decide_logical(

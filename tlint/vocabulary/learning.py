@@ -21,6 +21,8 @@ Obstacle = Literal[
     "checkpoint",  # it is inside a reentrant checkpoint, none of whose inputs needs a gradient
     "term",  # a whole term of the loss passes `op`, which has no gradient
     "argument",  # the same for every way from an audited function's input to its result
+    "draw",  # the same, where `op` draws what could be drawn with a gradient
+    "shortcut",  # a branch skips every use of it where it is zero
 ]
 
 

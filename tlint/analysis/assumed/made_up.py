@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -30,6 +30,8 @@ class Variant(NamedTuple):
     optionals: tuple[str, ...] = ()
     #: Flags and strings, each with an unknown value, and exponents.
     options: bool = False
+    #: With these values for its constructor's options, a module is built anew and stays in training mode.
+    settings: tuple[tuple[str, bool | str], ...] | None = None
 
 
 @dataclass
@@ -45,6 +47,8 @@ class Arguments:
     integers: list[Value] = field(default_factory=list)
     #: All that could be passed.
     offered: Variant = field(default_factory=Variant)
+    #: The names of the constructor's options, by the values that stand for them.
+    opened: dict[Hashable, str] = field(default_factory=dict)
 
     def call_of(self, callee: Value, depth: int = 0) -> Callable[[Wrapped], Call]:
         function, parameters = signature(self.vm, callee)
@@ -76,14 +80,16 @@ class Arguments:
             if len(self.data) > known:
                 return lambda wrapped: self.vm.call(cls, call(wrapped))
         instance = built(self.vm, cls, self._options_of(cls) if depth == 1 else {})
-        if is_module(instance):  # Its owner may since have called `eval()` on it, or run it.
+        if is_module(instance) and self.variant.settings is None:  # Its owner may have called `eval()`, or run it.
             forget_modes(self.vm, instance)
         return lambda _: instance
 
     def _options_of(self, cls: Class) -> dict[str, Value]:
         function, parameters = signature(self.vm, cls)
         opened = {each.name: self._opened(function, each) for each in parameters if function}
-        return {name: value for name, value in opened.items() if value}
+        self.opened.update({value: name for name, value in opened.items() if value})
+        values = opened | {name: Const(value) for name, value in self.variant.settings or () if name in opened}
+        return {name: value for name, value in values.items() if value}
 
     def _opened(self, function: Function, parameter: ir.Parameter) -> Value | None:
         """Return an unknown value for a flag or a string, and a root for an exponent, in the variant for those."""

@@ -18,6 +18,7 @@ from tlint.values.trees import leaves
 from tlint.vocabulary.transform_table import TRANSFORMS
 
 from .made_up import Arguments, Variant, Wrapped, is_called
+from .state import keeping_variants
 
 _MOST_TRIED_ALONE = 4
 _RAISES, _NO_RESULT = "it seems to raise with the arguments that were made up", "it returns no tensor"
@@ -25,15 +26,18 @@ _RAISES, _NO_RESULT = "it seems to raise with the arguments that were made up", 
 
 def run_assumed(vm: Machine, start: Start, owner: Value, callee: Value) -> None:
     """`callee` is a function or a class in the module `owner`, or a member of the class `owner`."""
-    site, failures = vm.at, list[str]()
+    site, failures, keeping = vm.at, list[str](), dict[Variant, None]()
 
     def attempt(variant: Variant) -> Variant:
         vm.at, arguments = site, Arguments(vm, variant)
+        vm.history.call_counts.clear()  # Only the first passes at a place are judged, and each variant has its own.
         target = _target(arguments, start, owner, callee)
         if not (arguments.data or arguments.integers or start.is_audited):
             arguments = Arguments(vm, variant, takes_floats=True)
             target = _target(arguments, start, owner, callee)
         failures.append(_transform(arguments, start.assumed.split(), *target))
+        if start.assumed == "backward":
+            keeping.update(dict.fromkeys(keeping_variants(arguments, target[0])))
         return arguments.offered
 
     offered = attempt(Variant())
@@ -44,6 +48,8 @@ def run_assumed(vm: Machine, start: Start, owner: Value, callee: Value) -> None:
     if failures[-1] == _RAISES and len(offered.optionals) > 1:  # Some exclude each other.
         for name in offered.optionals[:_MOST_TRIED_ALONE]:
             attempt(Variant((name,), offered.options))
+    for variant in list(keeping):
+        attempt(variant)
     if all(failures):
         vm.log.sites.setdefault(site, start.assumed.split()[0])
         vm.log.not_checked.setdefault(site, failures[-1])

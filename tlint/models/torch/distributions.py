@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tlint.gradients.starved import NEEDLESS_SAMPLE
 from tlint.machine.instances import modelled_instance
 from tlint.machine.machine import Machine
 from tlint.machine.registry import Model, family, model
@@ -16,6 +17,7 @@ TRANSFORM = "torch.distributions.Transform"
 _ARGUMENTS = ("arguments",)
 #: Their `rsample` fills a new, unbatched tensor with noise.
 _FILL_NOISE = ("Normal", "LogNormal", "MultivariateNormal", "Laplace", "Exponential")
+_HAVE_RSAMPLE = (*_FILL_NOISE, "Uniform", "Gamma", "Beta", "Dirichlet", "StudentT", "Cauchy", "HalfNormal", "Gumbel")
 #: Their `sample` hands their parameters to the random operator.
 _DRAW_FROM_PARAMETERS = ("Normal", "Categorical", "OneHotCategorical", "Bernoulli")
 _TENSOR_ATTRIBUTES = ("mean", "mode", "variance", "stddev", "loc", "scale", "probs", "logits", "rate", "concentration")
@@ -81,7 +83,8 @@ def _sample(vm: Machine, call: Call) -> Value:
     target = Operand() if call.member == "rsample" and kind in _FILL_NOISE else None
     chances = operand(vm, *parameters) if call.member == "sample" and kind in _DRAW_FROM_PARAMETERS else None
     inputs = hazards.draw(vm, f".{call.member}()", gather(vm, *parameters), target, chances)
-    return derive(vm, inputs, call.member, is_flat=call.member == "sample")
+    op = NEEDLESS_SAMPLE if call.member == "sample" and kind in _HAVE_RSAMPLE else call.member
+    return derive(vm, inputs, op, is_flat=call.member == "sample")
 
 
 @model(DISTRIBUTION, "expand")

@@ -78,7 +78,8 @@ def _call_and_train(vm: Machine, name: str, function: Value, call: Call) -> Valu
     target = innermost(function)
     weights = weights_of(target.receiver if isinstance(target, Method) else target)
     note = f"`{name}` differentiates the result"
-    training.train(vm, training.with_gradients(outputs) or outputs, training.leaves_of([*given, *weights]), note)
+    link = training.train(vm, training.with_gradients(outputs) or outputs, training.leaves_of([*given, *weights]), note)
+    training.check_draws(vm, outputs, given, link)
     return result
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from tlint.gradients import passes, reach, starved
+from tlint.gradients import passes, reach, shortcuts, starved
 from tlint.gradients.certain import live
 from tlint.machine.machine import Machine
 from tlint.tensors.module_tree import is_module
@@ -48,9 +48,10 @@ def train(vm: Machine, outputs: Sequence[Value], meant_to_train: Sequence[Leaf],
     roots = gather(vm, *outputs).nodes
     reach.backward_ran(vm, roots, None, link, frees=True, meant_to_train=meant_to_train)
     if vm.premises.settings_can_be_set:
-        passes.backward_ran(vm, roots, None, link, frees=True)
+        passes.backward_ran(vm, roots, None, link, frees=True, is_assumed=True)
         if roots and meant_to_train:
             starved.check_argument(vm, roots, meant_to_train[0], link)
+            shortcuts.check(vm, roots, meant_to_train, link)
     elif roots:
         starved.note_reached(vm, roots, link, accumulates=True)
         nodes = list(live(vm, roots))
@@ -60,3 +61,10 @@ def train(vm: Machine, outputs: Sequence[Value], meant_to_train: Sequence[Leaf],
         starved.note_blocked(vm, roots, link)
         vm.learning.stepped.update(meant_to_train)
     return link
+
+
+def check_draws(vm: Machine, outputs: Sequence[Value], arguments: Sequence[Value], link: Link) -> None:
+    """What is only presumed to be a tensor may be a plain number, as the scale of some noise mostly is."""
+    if with_gradients(outputs):  # Else torch raises, and the function is plainly a source of data.
+        tensors = (each for each in arguments if isinstance(each, Tensor) and not each.presumed)
+        starved.check_draws(vm, gather(vm, *outputs).nodes, leaves_of(tensors), link)
