@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from torch import Tensor
 
 from tlint.judging.rulebook import judge
+from tlint.vocabulary.capture_events import Untraceable
 from tlint.vocabulary.events import Event
 from tlint.vocabulary.findings import Effect, Finding, Span, Step, Verdict
 from tlint.vocabulary.rule import Conditions, Rule
@@ -78,8 +79,13 @@ class Suspect:
             names = [name for site, name in self.sites if site == spot]
             note = f"`{' > '.join(names)}` runs" if names else f"`{spot.function}` calls"
             steps.append(step_at(spot, f"{note} `{inner.function}`"))
-        note = "it happens here" if self.event.op.startswith("a ") else f"`{self.event.op}` runs here"
-        return (*steps, *self.asides, step_at(self.trail[0], note))
+        return (*steps, *self.asides, step_at(self.trail[0], _last_note(self.event)))
+
+
+def _last_note(event: Event) -> str:
+    if isinstance(event, Untraceable) and event.kind == "seen":  # Its `op` is Dynamo's reason, and no code.
+        return "the graph breaks here"
+    return "it happens here" if event.op.startswith(("a ", "this ")) else f"`{event.op}` runs here"
 
 
 def suspect_of(event: Event, effects: Sequence[Effect], trail: Trail, subject: Tensor | None = None) -> Suspect | None:

@@ -174,6 +174,13 @@ def test_a_break_is_recorded_unless_it_is_asked_for():
 
 
 @needs_compile
+def test_the_trace_of_a_break_ends_at_the_break():
+    with guard() as watch:
+        compiled(lambda x: x * x.sum().item())(torch.ones(2))
+    assert [finding["trace"][-1]["note"] for finding in watch.findings] == ["the graph breaks here"]
+
+
+@needs_compile
 def test_a_fifth_compilation_is_recorded_and_never_raised():
     function = compiled(lambda x, name: x + len(name))
     with guard() as watch:
