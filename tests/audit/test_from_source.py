@@ -209,3 +209,12 @@ def test_promises(geo, promise, status, words):
 def test_wrong_calls(library):
     assert "did you mean `vmap`" in library.audit("--transform", "vamp").stderr
     assert "no public function" in library.audit().stderr
+
+
+def test_a_syntax_error_inside_a_function(library):
+    library.write("broken.py", "def good(x):\n  return 2 * x\ndef bad(x):\n  return x +")
+    library.write("ops.py", "def f(x):\n  return 2 * x")
+    result, cells = library.audit("--transform", "vmap"), library.cells("--transform", "vmap")
+    assert (result.exit_code, result.stderr) == (1, "error: broken.py:5: syntax error: invalid syntax\n")
+    assert [cell["verdict"] for cell in cells.values()] == ["unknown", "unknown", "passes"]
+    assert cells["broken:good", "vmap"]["reason"] == "broken.py:5: syntax error: invalid syntax"

@@ -10,8 +10,9 @@ from fnmatch import fnmatchcase
 
 from tlint.analysis.request import Request, Target
 from tlint.analysis.search.exports import Definition, Exports
+from tlint.analysis.syntax_check import syntax_error
 from tlint.program.files import Files
-from tlint.program.modules import Finder, Program
+from tlint.program.modules import Finder, Program, Source
 from tlint.syntax import ir
 from tlint.vocabulary.findings import Step
 
@@ -54,7 +55,8 @@ def rows_of(request: Request, given: Collection[str]) -> tuple[list[Row], list[S
             for name, definition in exports.of(path).items():
                 aliases.setdefault(definition, []).append(f"{module}:{name}")
     rows = [row for definition, names in aliases.items() for row in _rows(program, exports, definition, names)]
-    unreadable = [Step(path, error.line, str(error)) for path in request.files if (error := program.error_of(path))]
+    errors = {path: syntax_error(Source(path, files)) for path in request.files}
+    unreadable = [Step(path, *error) for path, error in errors.items() if error]
     return sorted(rows, key=lambda row: row.target.partition(":")), unreadable
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import click
@@ -60,7 +60,7 @@ def audit(paths: tuple[str, ...], transforms: list[str], form: str, timeout: flo
 
     The verdicts come from the source. With a COMMAND, as in `tlint audit src -- pytest`, a few real calls of each
     function are recorded, and then tried under each transform. The exit status is 1 if a cell that the config promises
-    does not pass, or COMMAND fails.
+    does not pass, a file cannot be parsed, or COMMAND fails.
     """
     given = [absolute(path) for path in paths or ["."]]
     if words := command_words():
@@ -90,12 +90,22 @@ def _from_source(
         check_promises(job.project.settings.promises, rows, job.request)
         with progress_line(not options.quiet) as progress:
             found = cells_from_source(workspace, job.request, rows, transforms, progress)
-        cells += found
+        causes = {step.path: _text(step) for step in unreadable}
+        cells += [_with_cause(cell, causes) for cell in found]
         problems += unreadable
-    texts = [f"{short_path(step.path)}:{step.line}: {step.note}" for step in problems]
+    texts = list(map(_text, problems))
     if not cells and not texts:
         raise TlintError("PATH holds no public function or class")
     return cells, texts
+
+
+def _text(step: Step) -> str:
+    return f"{short_path(step.path)}:{step.line}: {step.note}"
+
+
+def _with_cause(cell: Cell, causes: Mapping[str, str]) -> Cell:
+    """Nothing in a file that Python cannot parse can be called."""
+    return Cell(cell.row, cell.transform, "unknown", causes[cell.row.path]) if cell.row.path in causes else cell
 
 
 def _publish(cells: Sequence[Cell], form: str, problems: Sequence[str]) -> int:
