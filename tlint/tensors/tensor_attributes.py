@@ -103,6 +103,8 @@ def _requires_grad(vm: Machine, tensor: Tensor) -> Fact:
         return False  # Forward mode records nothing.
     if tensor in vm.learning.frozen and AUTOGRAD not in tensor.carried and vm.premises.sees_whole_program:
         return None if vm.stack else False
+    if tensor.leaf and tensor.leaf.is_presumed:
+        return None
     node = tensor.own_node  # One that is a choice may have made it so on one arm only.
     is_sure = AUTOGRAD in tensor.carried and not (node and node.choice and not leads_to(vm, [node], is_real_leaf))
     return (is_sure and not vm.stack) or None
@@ -159,11 +161,15 @@ def write(vm: Machine, tensor: Tensor, name: str, value: Value) -> None:
 
 
 def set_requires_grad(vm: Machine, tensor: Tensor, wanted: bool | None) -> None:
-    if wanted:
-        inference.note_use(vm, tensor, "requires_grad", "requires_grad")
+    if wanted or (wanted is None and (tensor.leaf or tensor in vm.learning.frozen)):
+        if wanted:
+            inference.note_use(vm, tensor, "requires_grad", "requires_grad")
         if tensor.leaf and tensor in vm.learning.frozen:  # It may still be frozen on one arm of a join.
             set_requires_grad(vm, tensor, False)
         make_leaf(vm, tensor, leaf=vm.learning.frozen.get(tensor))
+        if tensor.leaf and tensor.leaf.is_presumed != (wanted is None):
+            # It may train or not, like the weights of an unknown callable.
+            vm.heap.set(tensor.leaf, is_presumed=wanted is None)
     elif tensor.leaf:
         if tensor.role:
             vm.learning.frozen[tensor] = tensor.leaf
