@@ -5,7 +5,8 @@ fused across the break. A break in a loop or a `try` leaves the whole function u
 breaks are reported once this one is mended. A graph breaks at `.item()`, `float()` and `.tolist()`, at a branch on a
 tensor, at a result whose shape depends on values, at `nn.LSTM`, `nn.GRU` and `nn.RNN`, and at calls such as `print`,
 logging, `warnings.warn` and the clock. With `fullgraph=True` such a call raises, and so do `graph_break()` and a
-function under `torch.compiler.disable`; other rules report the other errors of `fullgraph=True`.
+function under `torch.compiler.disable`; other rules report the other errors of `fullgraph=True`. Under
+`error_on_graph_break(True)`, every break raises.
 
 It is safe behind `torch.compiler.is_compiling()`, inside a custom operator, and where the code asks for the break.
 A project that sets `capture_scalar_outputs`, `capture_dynamic_output_shape_ops`, `reorderable_logging_functions`,
@@ -115,7 +116,13 @@ def check(event: Cause, conditions: Conditions) -> Verdict | None:
     if not level or one_graph(event, conditions.torch) or under(event, Mode.EXPORT):
         return None
     cause = None if carrying(event, event.value, Mode.VMAP) else _cause(event, level, conditions.torch)
-    return cause[0].waste(level, cause[1], "the graph breaks") if cause else None
+    return _break(event, level, *cause) if cause else None
+
+
+def _break(event: Cause, level: Level, advice: Advice, what: str) -> Verdict:
+    if event.breaks_raise:
+        return advice.error(level, f"{what}, and `error_on_graph_break` is on")
+    return advice.waste(level, what, "the graph breaks")
 
 
 def _untraceable(call: Untraceable, torch: TorchVersion) -> Verdict | None:
@@ -130,8 +137,9 @@ def _untraceable(call: Untraceable, torch: TorchVersion) -> Verdict | None:
     tracers = {"fullgraph": fullgraph(call), "strict": strict_export(call, torch), "export": loose_export(call, torch)}
     if level := next((level for name, level in tracers.items() if level and name in call.refused_by), None):
         return advice.error(level, what)
-    if compiler and "compile" in call.refused_by and not (fullgraph(call) or under(call, Mode.EXPORT)):
-        return advice.waste(compiler, what, "the graph breaks")
+    breaks = "compile" in call.refused_by or (call.kind == "request" and call.breaks_raise)
+    if compiler and breaks and not (fullgraph(call) or under(call, Mode.EXPORT)):
+        return _break(call, compiler, REWRITE if call.kind == "request" else advice, what)
     return None
 
 

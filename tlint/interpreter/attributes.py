@@ -228,3 +228,5 @@ def set_attribute(vm: Machine, owner: Value, name: str, value: Value) -> None:
         presumed.store_in_unknown(vm, owner, name, value)
     elif isinstance(owner, Builtin) and owner.wrapped:
         set_attribute(vm, owner.wrapped, name, value)
+    elif isinstance(owner, External) and f"{owner.name}.__setattr__" in MODELS:
+        vm.invoke(External(f"{owner.name}.__setattr__"), Const(name), value)

@@ -49,7 +49,7 @@ from .operations import Operations
 from .premises import Premises
 
 #: A call may change these for good, so they go through the journal.
-_MODES = frozenset({"grad_enabled", "inference", "fuses_attention"})
+_MODES = frozenset({"grad_enabled", "inference", "fuses_attention", "dynamo"})
 _AT_IMPORT: dict[str, object] = {
     **{"grad_enabled": True, "inference": False, "catching": False, "initialising": False, "runs_ahead": False},
     **{"open_loops": 0, "statement": None, "trace": None, "arms": (), "handled": frozenset()},
@@ -91,6 +91,8 @@ class Machine(Operations):
         self.no_grad: Occurrence | None = None
         #: Nothing has chosen another kernel for attention than the default.
         self.fuses_attention = True
+        #: What is sure to be set: an `eager` stance, `disable` in Dynamo's config, and `errors` for graph breaks.
+        self.dynamo: frozenset[str] = frozenset()
         #: What `set_default_dtype` was last given.
         self.default_dtype: Value = NONE
         #: A handler around the running code catches torch's errors.
@@ -207,6 +209,8 @@ class Machine(Operations):
         recording, judged = self.open_recording, len(self.log.judgements)
         if recording and recording.has_abandoned(self.trace, self.arms):
             event = replace(event, stack=tuple(level for level in event.stack if level is not recording.level))
+        if "errors" in self.dynamo:
+            event = replace(event, breaks_raise=True)
         occurrence = Occurrence(event, self.at, self.trace, concerns, self.origin, self.catching, self.arms)
         self.log.occurrences.append(occurrence)
         if event.stack:

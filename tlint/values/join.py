@@ -70,11 +70,12 @@ def _gathered(left: tuple[T, ...], right: tuple[T, ...]) -> tuple[T, ...]:
 #: which carries a tensor on one arm does carry it on a real path.
 FACTS: dict[str, Callable[[Any, Any], Any]] = {
     **dict.fromkeys(("own_levels", "carried", "received", "promised"), operator.or_),
-    **dict.fromkeys(("length_hidden_from", "grad_enabled", "inference", "fuses_attention"), operator.and_),
+    **dict.fromkeys(("length_hidden_from", "grad_enabled", "inference", "fuses_attention", "dynamo"), operator.and_),
     **dict.fromkeys(("dtype", "numbers", "pull_back"), _agreed),
     **dict.fromkeys(("leaf", "leak", "role", "consumed", "has_gradient", "is_inspected", "is_container"), _either),
     **dict.fromkeys(("differentiated_at", "updated_at"), max),
     **dict.fromkeys(("hidden_by", "blamed", "parents"), _gathered),
+    "is_presumed": _either,
     "shape": join_shapes,
     "default_dtype": lambda left, right: left if left is right else Unknown("a dtype"),
 }

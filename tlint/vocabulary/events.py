@@ -27,6 +27,8 @@ class Event:
     leaves_no_gradient: bool = False
     #: Inside `torch.inference_mode()`.
     inference: bool = False
+    #: Inside `torch._dynamo.error_on_graph_break(True)`.
+    breaks_raise: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,9 +8,24 @@ from dataclasses import replace
 from tlint.machine.machine import Machine
 from tlint.machine.registry import builtin, model
 from tlint.program.modules import Source
+from tlint.syntax import ir
 from tlint.syntax.remembering import remembered
 from tlint.tensors.operands import gather
-from tlint.values.kinds import NONE, Builtin, Call, Class, External, Value, as_str, is_none
+from tlint.values.kinds import (
+    NEUTRAL,
+    NONE,
+    Body,
+    Builtin,
+    Call,
+    Class,
+    Dict,
+    External,
+    Manager,
+    Value,
+    as_flag,
+    as_str,
+    is_none,
+)
 from tlint.values.tensors import Tensor
 from tlint.vocabulary.capture_events import Untraceable
 from tlint.vocabulary.transforms import Mode
@@ -41,6 +56,52 @@ def dynamo_settings(vm: Machine) -> frozenset[str]:
     often in code that this run does not pass through."""
     paths = (path for path in vm.modules if path in vm.finder.program.own)
     return frozenset().union(*(_settings_in(vm.finder.searched(path)) for path in paths))
+
+
+def runs_eagerly(vm: Machine) -> bool:
+    return not vm.dynamo.isdisjoint(("eager", "disable"))
+
+
+def _switched(vm: Machine, name: str, is_on: bool | None) -> frozenset[str]:
+    return vm.dynamo | {name} if is_on else vm.dynamo - {name}
+
+
+def _scope(vm: Machine, name: str, is_on: bool | None) -> Manager:
+    def around(body: Body) -> Value:
+        with vm.setting(dynamo=_switched(vm, name, is_on)):
+            return body(NONE)
+
+    return Manager(around)
+
+
+@model("torch.compiler", "set_stance")
+@model("torch._dynamo", "set_stance")
+def _set_stance(vm: Machine, call: Call) -> Value:
+    """As a statement of its own it lasts. Else it is a context manager or a decorator."""
+    is_eager = as_str(call.get(0, "stance")) == "force_eager"
+    if isinstance(vm.statement, ir.Evaluate) and vm.statement.value.at is vm.at:
+        vm.heap.set(vm, dynamo=_switched(vm, "eager", is_eager))
+    return _scope(vm, "eager", is_eager)
+
+
+@model("torch._dynamo", "error_on_graph_break")
+def _error_on_graph_break(vm: Machine, call: Call) -> Value:
+    return _scope(vm, "errors", as_flag(call.get(0, "error_on_graph_break")))
+
+
+@model("torch._dynamo.config", "__setattr__")
+def _configure(vm: Machine, call: Call) -> Value:
+    if as_str(call.at(0)) == "disable":
+        vm.heap.set(vm, dynamo=_switched(vm, "disable", as_flag(call.at(1))))
+    return NONE
+
+
+@model("torch._dynamo.config", "patch")
+def _patch_config(vm: Machine, call: Call) -> Value:
+    first = call.at(0)
+    changes = first.state if isinstance(first, Dict) else {as_str(first): call.at(1)}
+    value = call.keywords.get("disable") or changes.get("disable")
+    return _scope(vm, "disable", as_flag(value)) if value else NEUTRAL
 
 
 def hide_wrapped_names(vm: Machine) -> None:

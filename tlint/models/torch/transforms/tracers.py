@@ -65,6 +65,9 @@ def _wrap(row: TransformRow, vm: Machine, options: Call) -> Value:
     specializations = Specializations()
 
     def run(call: Call, site: Place) -> Value:
+        if row.modes[0] is Mode.COMPILE and tracer_settings.runs_eagerly(vm) and not call.is_assumed:
+            vm.log.sites.setdefault(site, name)
+            return vm.call(function, call)
         transform = Transform(name, site, function, (_level(vm, row, options),))
         if row.gives == "replay":
             return _capture(vm, transform, call).value(vm)
