@@ -140,6 +140,11 @@ def is_graph_break(error: BaseException) -> bool:
     return any(kind.__name__ in _GRAPH_BREAKS for kind in type(error).__mro__)
 
 
+def break_raises(kwargs: dict[str, Any]) -> bool:
+    """Say whether `error_on_graph_break` was on where the `COMPILE_FRAME` with these arguments has stopped."""
+    return bool(getattr(kwargs.get("convert_frame_box"), "error_on_graph_break", False))
+
+
 def is_dynamos(error: BaseException) -> bool:
     return type(error).__module__.startswith("torch._dynamo")
 

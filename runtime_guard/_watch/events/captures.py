@@ -88,7 +88,8 @@ def refusal(error: BaseException, stack: Stack, trail: Trail) -> Suspect | None:
     elif branches[-1].name and ("mutation" in kind.lower() or "side effect" in kind.lower()):
         event = StateChange(stack=branches, op="a write", kind="other")
     else:
-        event = Untraceable(stack=stack, op=kind, kind="seen", refused_by=frozenset(["fullgraph", "strict"]))
+        tracers, is_break = frozenset(["compile", "fullgraph", "strict"]), compilers.is_graph_break(error)
+        event = Untraceable(stack=stack, op=kind, kind="seen", refused_by=tracers, breaks_raise=is_break)
     return suspect_of_error(event, trail)
 
 

@@ -79,7 +79,7 @@ def compile_frame(original: Callable[..., Any], *args: Any, **kwargs: Any) -> An
     try:
         if was_compiling or any(call.level.mode is Mode.EXPORT for call in THREAD.calls):
             return original(*args, **kwargs)
-        return _watched(describe, run)
+        return _watched(describe, run, lambda: compilers.break_raises(kwargs))
     finally:
         THREAD.compiling = was_compiling
 
@@ -135,7 +135,9 @@ def trace(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     )
 
 
-def _watched(describe: Callable[[], _Description], run: Callable[[], Any]) -> Any:
+def _watched(
+    describe: Callable[[], _Description], run: Callable[[], Any], break_raises: Callable[[], bool] = bool
+) -> Any:
     call = _begin(describe)
     if call is None:
         return run()
@@ -148,7 +150,7 @@ def _watched(describe: Callable[[], _Description], run: Callable[[], Any]) -> An
                 result = run()
     except BaseException as error:
         is_break = level.mode is Mode.COMPILE and not level.fullgraph and compilers.is_graph_break(error)
-        _end(call, None if is_break else error)
+        _end(call, None if is_break and not break_raises() else error)
         raise
     _end(call, None)
     return result

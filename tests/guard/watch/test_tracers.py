@@ -180,6 +180,16 @@ def test_the_trace_of_a_break_ends_at_the_break():
     assert [finding["trace"][-1]["note"] for finding in watch.findings] == ["the graph breaks here"]
 
 
+@pytest.mark.skipif(TORCH_VERSION < (2, 13), reason="it was not tried on an older torch")
+@expect("error")
+def test_a_break_raises_where_the_program_says_so():
+    def function(x):
+        with torch._dynamo.error_on_graph_break(True):
+            return x * x.sum().item()  # hazard: graph-break
+
+    compiled(function)(torch.ones(2))
+
+
 @needs_compile
 def test_a_fifth_compilation_is_recorded_and_never_raised():
     function = compiled(lambda x, name: x + len(name))
