@@ -17,7 +17,7 @@ from collections import defaultdict
 from pathlib import Path
 from unittest.mock import patch
 
-from tlint.analysis.interpret import machine_for
+from tlint.analysis.machines import machine_for
 from tlint.analysis.request import Request
 from tlint.analysis.stack import with_deep_stack
 from tlint.analysis.starts import Start

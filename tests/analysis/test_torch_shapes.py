@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tlint.analysis.interpret import machine_for
+from tlint.analysis.machines import machine_for
 from tlint.analysis.request import Request
 from tlint.analysis.starts import Start
 from tlint.interpreter.imports import module_at

@@ -9,7 +9,8 @@ from tlint.program.modules import Program
 from tlint.values.graph import Occurrence
 from tlint.vocabulary.events import Construct, DataRead, DataWrite, Escape, RandomDraw
 
-from .driver import drive, machine_for
+from .driver import drive
+from .machines import Machines
 from .request import Request
 from .starts import Start, holders
 
@@ -31,6 +32,6 @@ def _cuts_on(vm: Machine, path: str, line: int) -> list[Occurrence]:
 
 
 def _flows_from(program: Program, request: Request, start: Start, path: str, line: int) -> bool | None:
-    vm = drive(machine_for(program, request, start), start)
+    vm = drive(Machines(program, request), start)
     here = _cuts_on(vm, path, line)
     return any(each in vm.log.flowed for each in here) if here else None

@@ -2,125 +2,95 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
+from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from tlint.gradients import kept, starved
 from tlint.interpreter.generators import drain
 from tlint.interpreter.imports import module_at, open_module
-from tlint.interpreter.interpreter import Interpreter
-from tlint.machine.effort import BranchBudget, Effort
 from tlint.machine.machine import Machine
-from tlint.models import load_models
 from tlint.models.torch.nn import unheld
-from tlint.models.torch.transforms.declared import wrapper_applying
-from tlint.program.modules import Finder, Program, Source
+from tlint.program.modules import Source
 from tlint.syntax import ir
 from tlint.syntax.places import Place, Snippet
 from tlint.syntax.remembering import remembered
 from tlint.tensors.module_tree import forget_modes, is_module
 from tlint.values.kinds import Builtin, Call, Class, Const, Descriptor, Function, Instance, Method, Module, Seq, Value
+from tlint.values.scopes import Namespace
 from tlint.values.signals import OutOfSteps, Raised
 
 from .arguments import assumed_call, assumed_instance, signature
-from .assumed.running import run_assumed
+from .assumed.running import prepare_assumed
 from .hooks import train_hook
-from .request import Request
-from .search.scan import runs_code, transform_lines
-from .starts import HOOK, MODULE, Start
+from .machines import FOR_FUNCTIONS, Machines, is_library_module
+from .search.scan import transform_lines
+from .starts import HOOK, MODULE, Start, is_static
 from .trained import train_module
 
-
-@dataclass(frozen=True)
-class _Budget:
-    """The statements and calls that a run may take."""
-
-    in_all: int
-    in_libraries: int
-    #: Behind undecided branches: outside transforms, and within each call of one.
-    branches_outside: int
-    branches_inside: int
-
-
-#: A script's values are known, so its steps are better spent.
-_FOR_SCRIPTS, _FOR_FUNCTIONS = _Budget(200_000, 80_000, 8000, 20_000), _Budget(30_000, 20_000, 800, 2500)
-#: A project has hundreds of modules, and the parts of each have starts of their own.
-_FOR_MODULES = _Budget(10_000, 5000, 1500, 500)
+T = TypeVar("T")
 #: A script's imports from the project run in order up to this many lines. Beyond that, names are read on demand.
 _EAGER_LINES = 3000
 
 
-def _is_library_module(finder: Finder, start: Start) -> bool:
-    """Say whether a file's own code runs because it is imported, and not as a script."""
-    in_package = finder.import_root(start.path) != os.path.dirname(start.path)
-    return in_package and not runs_code(finder.source(start.path).text, in_package=True)
-
-
-def machine_for(program: Program, request: Request, start: Start) -> Machine:
-    finder = Finder(program, start.path)
-    is_guesswork = not start.assumed and (start.name or _is_library_module(finder, start))
-    by_kind = {MODULE: _FOR_MODULES, HOOK: _FOR_SCRIPTS}
-    budget = by_kind.get(start.trained_as, _FOR_FUNCTIONS if is_guesswork else _FOR_SCRIPTS)
-    load_models()
-    vm = Interpreter(
-        finder,
-        request.conditions,
-        Effort(budget.in_all, budget.in_libraries, budget.branches_inside),
-        BranchBudget(budget.branches_outside),
-    )
-
-    def declared_wrapper(module: str, name: str) -> Value | None:
-        fitting = (
-            each for each in request.wrappers if fnmatchcase(module, each.module) and fnmatchcase(name, each.name)
-        )
-        return next((wrapper_applying(vm, each.transforms) for each in fitting), None)
-
-    if request.wrappers:
-        vm.declared_wrapper = declared_wrapper
-    return vm
-
-
-def _attempt(vm: Machine, path: str, action: Callable[[], object]) -> None:
+def _attempt(vm: Machine, path: str, action: Callable[[], T]) -> T | None:
     at = vm.at
     try:
         with vm.guarded(path, at.snippet.first_line), suppress(Raised):
-            action()
+            return action()
     except OutOfSteps:
         vm.at, vm.trace = at, None
         vm.unchecked("the analysis from here was cut off, since it took too many steps")
+    return None
 
 
-def drive(vm: Machine, start: Start) -> Machine:
-    run_start(vm, start)
+def drive(machines: Machines, start: Start) -> Machine:
+    vm = run_start(machines, start)
     call_leftovers(vm, start)
     return vm
 
 
-def run_start(vm: Machine, start: Start) -> None:
-    module = module_at(vm, start.path)
-    vm.at = Place(Snippet(start.path, 1, ()))
-    if start.trained_as:
-        _attempt(vm, start.path, lambda: _run_trained(vm, module, start))
+def run_start(machines: Machines, start: Start) -> Machine:
+    if start.assumed:
+        vm = _run_assumed(machines, start)
+    elif start.trained_as:
+        vm = machines.new(start)
+        _attempt(vm, start.path, partial(_run_trained, vm, _enter_module(vm, start), start))
     elif start.name:
-        _attempt(vm, start.path, lambda: _run_function(vm, module, start))
-    elif namespace := open_module(vm, module):
-        vm.premises = replace(vm.premises, sees_whole_program=True)
-        vm.eager_lines = 0 if _is_library_module(vm.finder, start) else _EAGER_LINES
-        namespace.frame.variables["__name__"] = Const("__main__")
-        _attempt(vm, start.path, namespace.run_in_order)
+        vm = _run_function(machines, start)
+    else:
+        _run_script(vm := machines.new(start), start)
     if vm.effort.steps_left >= 0:  # A run that was cut off has not shown that anything never happens.
         for conclude in (starved.conclude, unheld.conclude, kept.conclude):
             _attempt(vm, start.path, partial(conclude, vm))
+    return vm
+
+
+def _open(vm: Machine, start: Start) -> tuple[Module, Namespace]:
+    module = module_at(vm, start.path)
+    vm.at = Place(Snippet(start.path, 1, ()))
+    namespace = open_module(vm, module)
+    assert namespace
+    return module, namespace
+
+
+def _enter_module(vm: Machine, start: Start) -> Module:
+    module, namespace = _open(vm, start)
+    vm.frame = namespace.frame
+    return module
+
+
+def _run_script(vm: Machine, start: Start) -> None:
+    _, namespace = _open(vm, start)
+    vm.premises = replace(vm.premises, sees_whole_program=True)
+    vm.eager_lines = 0 if is_library_module(vm.finder, start) else _EAGER_LINES
+    namespace.frame.variables["__name__"] = Const("__main__")
+    _attempt(vm, start.path, namespace.run_in_order)
 
 
 def _run_trained(vm: Machine, module: Module, start: Start) -> None:
-    namespace = open_module(vm, module)
-    assert namespace
-    vm.frame = namespace.frame
     name, _, method = start.name.partition(".")
     if not isinstance(cls := vm.attribute(module, name), Class) or not cls.code:
         return
@@ -134,39 +104,78 @@ def _run_trained(vm: Machine, module: Module, start: Start) -> None:
         train_module(vm, cls)
 
 
-def _run_function(vm: Machine, module: Module, start: Start) -> None:
-    namespace = open_module(vm, module)
-    assert namespace
-    vm.frame = namespace.frame
-    for trusts_defaults in (True, False):  # A transform may lie behind a flag that is off by default.
-        with suppress(Raised):
-            _call_by_name(vm, module, start, trusts_defaults=trusts_defaults)
-        if vm.log.sites or vm.uncalled or start.assumed:
-            return
+def _run_assumed(machines: Machines, start: Start) -> Machine:
+    def begin() -> tuple[Machine, Callable[[list[str]], None] | None]:
+        vm = machines.new(start)
+
+        def prepare() -> Callable[[list[str]], None] | None:
+            owner = _owner(vm, start)
+            callee = _callee(vm, owner, start)
+            return prepare_assumed(vm, start, owner, callee) if callee else None
+
+        return vm, _attempt(vm, start.path, prepare)
+
+    vm, transform = machines.resume(start._replace(assumed="any"), begin)
+    if transform:
+        _attempt(vm, start.path, partial(transform, start.assumed.split()))
+    return vm
 
 
-def _call_by_name(vm: Machine, module: Module, start: Start, *, trusts_defaults: bool) -> None:
-    owner: Value = module
-    *outer, name = start.name.split(".")
-    for part in outer:
+def _run_function(machines: Machines, start: Start) -> Machine:
+    first = _run_with(machines, start, trusts_defaults=True)
+    if first.log.sites or first.uncalled or first.log.internal_errors or first.effort.steps_left < 0:
+        return first
+    # A transform may lie behind a flag that is off by default.
+    vm = _run_with(machines, start, trusts_defaults=False)
+    vm.log.follow_on(first.log)
+    vm.finder.follow_on(first.finder)
+    return vm
+
+
+def _run_with(machines: Machines, start: Start, *, trusts_defaults: bool) -> Machine:
+    def begin() -> tuple[Machine, tuple[Value, Value | None] | None]:
+        vm = machines.new(start)
+
+        def build() -> tuple[Value, Value | None]:
+            owner = _owner(vm, start)
+            if not (isinstance(owner, Class) and needs_object):
+                return owner, None
+            vm.at = owner.code.at if owner.code and vm.is_own(owner.code.at) else vm.at
+            return owner, assumed_instance(vm, owner, trusts_defaults=trusts_defaults)
+
+        return vm, _attempt(vm, start.path, build)
+
+    needs_object = not is_static(machines.program.source(start.path).entries, start)
+    vm, built = machines.resume((start.path, start.name.rpartition(".")[0], needs_object, trusts_defaults), begin)
+    if built:
+        _attempt(vm, start.path, partial(_call_by_name, vm, start, *built, trusts_defaults=trusts_defaults))
+    return vm
+
+
+def _owner(vm: Machine, start: Start) -> Value:
+    owner: Value = _enter_module(vm, start)
+    for part in start.name.split(".")[:-1]:
         owner = vm.attribute(owner, part)
+    return owner
+
+
+def _callee(vm: Machine, owner: Value, start: Start) -> Value | None:
+    """Find what the start names, and go to its definition."""
+    name = start.name.rpartition(".")[2]
     callee = vm.member(owner, name) if isinstance(owner, Class) else vm.attribute(owner, name)
-    if not callee:
-        return
     if isinstance(callee, Descriptor) and isinstance(setter := callee.setter, Function):
         callee = setter if setter.code.at.snippet.first_line == start.line else callee
-    vm.at = _definition_place(vm, callee) or vm.at
-    if start.assumed:
-        run_assumed(vm, start, owner, callee)
+    vm.at = (callee and _definition_place(vm, callee)) or vm.at
+    return callee
+
+
+def _call_by_name(vm: Machine, start: Start, owner: Value, instance: Value | None, *, trusts_defaults: bool) -> None:
+    name, callee = start.name.rpartition(".")[2], _callee(vm, owner, start)
+    if not callee or (instance and name == "__init__"):
         return
     if isinstance(owner, Class):
-        if isinstance(callee, Descriptor) and callee.kind.endswith("method"):
-            callee = vm.attribute(owner, name)
-        else:
-            instance = assumed_instance(vm, owner, trusts_defaults=trusts_defaults)
-            if name == "__init__":
-                return
-            callee = Method(callee, instance)
+        takes_none = isinstance(callee, Descriptor) and callee.kind.endswith("method")
+        callee = Method(callee, instance) if instance and not takes_none else vm.attribute(owner, name)
     elif isinstance(callee, Class):
         assumed_instance(vm, callee, trusts_defaults=trusts_defaults)
         return
@@ -195,7 +204,7 @@ def call_leftovers(vm: Machine, start: Start) -> None:
         return
     vm.premises = replace(vm.premises, sees_whole_program=False)
     if not start.assumed:
-        vm.effort.steps_left, vm.effort.per_transform = _FOR_FUNCTIONS.in_all, _FOR_FUNCTIONS.branches_inside
+        vm.effort.steps_left, vm.effort.per_transform = FOR_FUNCTIONS.in_all, FOR_FUNCTIONS.branches_inside
     while vm.closures and vm.effort.steps_left > 0:
         code, closure = vm.closures.popitem()
         if code not in vm.log.entered and _holds_unreached_transform(vm, code):

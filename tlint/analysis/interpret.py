@@ -8,42 +8,42 @@ from dataclasses import replace
 from tlint.judging.rulebook import all_rules
 from tlint.machine.log import Log
 from tlint.machine.machine import Machine
-from tlint.machine.premises import Premises
-from tlint.program.modules import Program
 from tlint.syntax.places import Place
 from tlint.values.paths import answers
 from tlint.vocabulary.findings import Step
 from tlint.vocabulary.transform_table import TRANSFORMS
 from tlint.vocabulary.transforms import Mode
 
-from .driver import call_leftovers, drive, machine_for, run_start, unreached_lines
+from .driver import call_leftovers, drive, run_start, unreached_lines
 from .fixes.asking import find_fixes, with_fixes
 from .fixes.facts import FixFacts
+from .machines import Machines
 from .reporting import findings_of, unsure_faults
 from .request import Request
 from .results import Need, Result
 from .starts import MODULE, Start
 
 
-def interpret(program: Program, request: Request, start: Start) -> Result:
+def interpret(machines: Machines, start: Start) -> Result:
     try:
-        return _interpret(program, request, start)
+        return _interpret(machines, start)
     finally:
+        machines.rewind()
         answers.cache_clear()  # Its questions keep the run's whole heap alive.
 
 
-def _interpret(program: Program, request: Request, start: Start) -> Result:
-    vm = machine_for(program, request, start)
-    result = _run(vm, request, start)
+def _interpret(machines: Machines, start: Start) -> Result:
+    program, request = machines.program, machines.request
+    vm = run_start(machines, start)
+    result = _result(vm, request, start)
     if start.trained_as == MODULE:
         return _of_module(vm, start, result)
     if vm.log.read_options:
         result.members_read = None  # What follows searches all the open files.
     # A transform may lie behind an option, such as `--compile`.
     if vm.log.read_options and any(unreached_lines(vm, path) for path in program.own.intersection(vm.modules)):
-        vm = machine_for(program, request, start)
-        vm.premises = Premises(trusts_defaults=False)
-        _add_other_sites(result, _run(vm, request, start))
+        vm = run_start(Machines(program, request, trusts_defaults=False), start)
+        _add_other_sites(result, _result(vm, request, start))
     return result
 
 
@@ -71,9 +71,8 @@ def _add_other_sites(result: Result, other: Result) -> None:
     result.internal_errors += other.internal_errors
 
 
-def _run(vm: Machine, request: Request, start: Start) -> Result:
+def _result(vm: Machine, request: Request, start: Start) -> Result:
     program = vm.finder.program
-    run_start(vm, start)
     log = vm.log
     judged, ran = len(log.judgements), dict(log.sites)
     findings = findings_of(vm, log.judgements)
@@ -100,10 +99,10 @@ def _run(vm: Machine, request: Request, start: Start) -> Result:
         unchecked=_steps(vm, listed),
         presumed_unchecked=_steps(vm, {at: reason for at, reason in unchecked.items() if at not in listed}),
         unreadable=[Step(path, error.line, str(error)) for path, error in errors if error],
-        internal_errors=log.internal_errors,
+        internal_errors=list(log.internal_errors),
         entered=entered,
         need=_need(log) if is_open else Need.NOTHING,
-        dependencies=vm.finder.dependencies,
+        dependencies=dict(vm.finder.dependencies),
         own=sorted(opened),
         members_read=frozenset(vm.finder.members_read) if request.memory else None,
     )
@@ -118,9 +117,8 @@ def _need(log: Log) -> Need:
 
 
 def _run_watched(first: Machine, request: Request, start: Start, facts: FixFacts) -> Machine:
-    vm = machine_for(first.finder.program, request, start)
-    vm.watcher, vm.premises = facts, Premises(trusts_defaults=first.premises.trusts_defaults)
-    return drive(vm, start)
+    machines = Machines(first.finder.program, request, trusts_defaults=first.premises.trusts_defaults, watcher=facts)
+    return drive(machines, start)
 
 
 def _plugin_files() -> list[str]:

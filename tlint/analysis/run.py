@@ -5,9 +5,10 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from sys import intern
+from typing import TYPE_CHECKING
 
 from tlint.program.edits import edited_method
 from tlint.program.files import Files
@@ -24,6 +25,9 @@ from .stack import with_deep_stack
 from .starts import Start
 from .syntax_check import SyntaxProblem, syntax_error
 from .workers import Workers
+
+if TYPE_CHECKING:
+    from .machines import Machines
 
 #: How many calls up from a transform the search for its function and arguments goes.
 _HIGHEST_CALLER = {Need.TRANSFORMED: 3, Need.CONTEXT: 2, Need.NOTHING: 0}
@@ -64,9 +68,10 @@ def _interpret(analysis: _Analysis, starts: Sequence[Start]) -> list[Result]:
 
     results = []
     for start in starts:
-        results.append(interpret(analysis.program, analysis.request, start))
+        results.append(interpret(analysis.machines, start))
         gc.collect(0)  # The run's heap is all young garbage now. Later it would be scanned again and again.
-    analysis.program.forget_old_sources()
+    if analysis.program.forget_old_sources():
+        analysis.machines.clear()
     return results
 
 
@@ -94,6 +99,12 @@ class _Analysis:
         self._workers = Workers(self)
         self._share_if_many(len(self._new_files))
         self._syntax_tasks: list[Callable[[], dict[str, SyntaxProblem | None]]] = []
+
+    @cached_property
+    def machines(self) -> Machines:
+        from .machines import Machines
+
+        return Machines(self.program, self.request)
 
     def _share_if_many(self, pieces: int) -> None:
         # A worker's parses would be lost to the memory, and a server's threads make a fork unsafe.

@@ -45,6 +45,13 @@ def holders(entries: Sequence[Entry], lines: Iterable[int], *, in_class: bool = 
     return list(dict.fromkeys(found))
 
 
+def is_static(entries: Sequence[Entry], start: Start) -> bool:
+    """Say whether it is a method that its own class defines to need no object."""
+    members = (each for entry in entries if start.line in entry.lines for each in entry.members)
+    own = (each for each in members if each.binds == (start.name.rpartition(".")[2],))
+    return any(name in ("staticmethod", "classmethod") for each in own for name in each.acts_on)
+
+
 def names_bound(entries: Sequence[Entry], lines: Iterable[int]) -> list[str]:
     """Return the names that the module's own code binds on these lines."""
     wanted = set(lines)

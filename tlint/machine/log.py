@@ -61,6 +61,16 @@ class Log:
     #: A transform ran other than a backward pass or a `compile` that may break its graph.
     saw_strict_transform: bool = False
 
+    def follow_on(self, earlier: Log) -> None:
+        """Take in an earlier run from the same start, which came to no transform."""
+        self.judgements[:0] = earlier.judgements
+        self.missing |= earlier.missing
+        self.unchecked |= earlier.unchecked
+        self.settings |= earlier.settings
+        self.entered |= earlier.entered
+        self.needs_callers |= earlier.needs_callers
+        self.read_options |= earlier.read_options
+
     def judge(
         self,
         occurrence: Occurrence,

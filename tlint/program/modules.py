@@ -122,13 +122,14 @@ class Program:
         self._size += len(source.text)
         return source
 
-    def forget_old_sources(self) -> None:
-        """Bound the memory that syntax trees take. No run may be under way, since it knows code by identity."""
+    def forget_old_sources(self) -> bool:
+        """Bound the memory that syntax trees take. If any goes, so must every run, which knows code by identity."""
+        if self._size <= _MOST_TEXT_KEPT:
+            return False
         for path, source in list(self._sources.items()):
-            if self._size <= _MOST_TEXT_KEPT:
-                return
-            if not source.error:
+            if self._size > _MOST_TEXT_KEPT * 0.8 and not source.error:
                 self._size -= len(self._sources.pop(path).text)
+        return True
 
     def parses(self) -> Parses:
         self.forget_old_sources()
@@ -176,6 +177,13 @@ class Finder:
         """Return a source for a search that may find something inside any of its methods."""
         self.members_read.add((path, EVERY_MEMBER))
         return self.source(path)
+
+    def follow_on(self, earlier: Finder) -> None:
+        """Depend on all that an earlier run from the same start did."""
+        self.members_read |= earlier.members_read
+        for path, seen in earlier.dependencies.items():
+            if self.dependencies.get(path, PRESENT) == PRESENT:
+                self.dependencies[path] = seen
 
     def depend_on(self, path: str) -> None:
         self.dependencies[path] = self.program.files.digest(path)

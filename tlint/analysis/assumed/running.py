@@ -18,41 +18,45 @@ from tlint.values.trees import leaves
 from tlint.vocabulary.transform_table import TRANSFORMS
 
 from .made_up import Arguments, Variant, Wrapped, is_called
-from .state import keeping_variants
 
 _MOST_TRIED_ALONE = 4
 _RAISES, _NO_RESULT = "it seems to raise with the arguments that were made up", "it returns no tensor"
 
 
-def run_assumed(vm: Machine, start: Start, owner: Value, callee: Value) -> None:
-    """`callee` is a function or a class in the module `owner`, or a member of the class `owner`."""
-    site, failures, keeping = vm.at, list[str](), dict[Variant, None]()
+def prepare_assumed(vm: Machine, start: Start, owner: Value, callee: Value) -> Callable[[list[str]], None]:
+    """Make up the calls, which are the same for every transform. Return what runs them under some.
 
-    def attempt(variant: Variant) -> Variant:
+    `callee` is a function or a class in the module `owner`, or a member of the class `owner`.
+    """
+    site = vm.at
+
+    def prepared(variant: Variant) -> tuple[Arguments, Value, Callable[[Wrapped], Value]]:
         vm.at, arguments = site, Arguments(vm, variant)
-        vm.history.call_counts.clear()  # Only the first passes at a place are judged, and each variant has its own.
         target = _target(arguments, start, owner, callee)
         if not (arguments.data or arguments.integers or start.is_audited):
             arguments = Arguments(vm, variant, takes_floats=True)
             target = _target(arguments, start, owner, callee)
-        failures.append(_transform(arguments, start.assumed.split(), *target))
-        if start.assumed == "backward":
-            keeping.update(dict.fromkeys(keeping_variants(arguments, target[0])))
-        return arguments.offered
+        return arguments, *target
 
-    offered = attempt(Variant())
-    if offered.options:
-        attempt(Variant(options=True))
-    if offered.optionals:
-        attempt(offered)
-    if failures[-1] == _RAISES and len(offered.optionals) > 1:  # Some exclude each other.
-        for name in offered.optionals[:_MOST_TRIED_ALONE]:
-            attempt(Variant((name,), offered.options))
-    for variant in list(keeping):
-        attempt(variant)
-    if all(failures):
-        vm.log.sites.setdefault(site, start.assumed.split()[0])
-        vm.log.not_checked.setdefault(site, failures[-1])
+    calls = [prepared(Variant())]
+    offered = calls[0][0].offered
+    calls += [prepared(Variant(options=True))] if offered.options else []
+    calls += [prepared(offered)] if offered.optionals else []
+
+    def run(transforms: list[str]) -> None:
+        def attempt(arguments: Arguments, target: Value, call: Callable[[Wrapped], Value]) -> str:
+            vm.at = site
+            return _transform(arguments, transforms, target, call)
+
+        failures = [attempt(*each) for each in calls]
+        if failures[-1] == _RAISES and len(offered.optionals) > 1:  # Some exclude each other.
+            alone = (Variant((name,), offered.options) for name in offered.optionals[:_MOST_TRIED_ALONE])
+            failures += [attempt(*prepared(each)) for each in alone]
+        if all(failures):
+            vm.log.sites.setdefault(site, transforms[0])
+            vm.log.not_checked.setdefault(site, failures[-1])
+
+    return run
 
 
 def _target(
