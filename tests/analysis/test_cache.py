@@ -60,7 +60,7 @@ def project(tmp_path):
 def runs(monkeypatch):
     """The starts that the interpreter has run."""
     starts, original = [], interpret.interpret
-    monkeypatch.setattr(interpret, "interpret", lambda *given: starts.append(given[2]) or original(*given))
+    monkeypatch.setattr(interpret, "interpret", lambda *given: starts.append(given[1]) or original(*given))
     return starts
 
 

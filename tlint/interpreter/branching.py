@@ -58,7 +58,7 @@ def either(
         if is_unsure and not is_guard and leaving.result.kind == "return" and not vm.frame.unsure_from:
             vm.frame.unsure_from = len(vm.log.occurrences), own_too
         return staying.result
-    for slot, (holder, _) in _inside_out(vm, {**one.changes, **other.changes}):
+    for slot, (holder, _) in _inside_out(vm, one.changes | other.changes):
         old = holder, read(holder, slot[1])
         _write_joined(vm, join, holder, slot[1], one.changes.get(slot, old)[1], other.changes.get(slot, old)[1])
     if isinstance(one.result, Exit) and isinstance(other.result, Exit):
@@ -70,7 +70,7 @@ def _run_arm(vm: Machine, arm: Arm, run: Callable[[], Value]) -> _Ending:
     mark, seen, arms, at = vm.heap.begin(), len(vm.log.occurrences), vm.arms, vm.at
     vm.arms += (arm,)
     try:
-        for question, answer in answers((arm,)).items():
+        for question, answer in answers((arm,)).items() if vm.forked_facts else ():
             for holder, name, joined, facts in reversed(vm.forked_facts.get(question, ())):
                 if getattr(holder, name) is joined:
                     vm.heap.set(holder, **{name: facts[answer]})
@@ -139,7 +139,7 @@ def _inside_out(vm: Machine, changes: Changes) -> list[tuple[tuple[int, Any], tu
             return 0
         return 1 if isinstance(value, Items) else 3 if holder is vm.frame.variables else 2
 
-    return sorted(changes.items(), key=lambda change: depth(*change[1]))
+    return sorted(changes.items(), key=lambda change: depth(*change[1])) if len(changes) > 1 else [*changes.items()]
 
 
 def _write_joined(vm: Machine, join: Join, holder: object, key: Any, first: Any, second: Any) -> None:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import partial
 
 from tlint.capture.calls import called
-from tlint.machine.machine import Machine
+from tlint.machine.machine import Context, Machine
 from tlint.machine.registry import find_model
 from tlint.sources.errors import SourceError
 from tlint.syntax import ir
@@ -70,7 +70,7 @@ def call(vm: Machine, callee: Value, arguments: Call) -> Value:
     if isinstance(callee, Function):
         return call_function(vm, callee, arguments)
     if isinstance(callee, External):
-        generators.drain_arguments(vm, callee.name, arguments.values)
+        generators.drain_arguments(vm, callee.name, arguments)
         if model := find_model(callee.name):
             result = model(vm, arguments.named(callee.name))
         else:
@@ -94,7 +94,7 @@ def call(vm: Machine, callee: Value, arguments: Call) -> Value:
     if isinstance(callee, Manager):
         return _decorated(vm, callee, arguments.at(0))
     if isinstance(callee, Unknown):
-        generators.drain_arguments(vm, "", arguments.values)
+        generators.drain_arguments(vm, "", arguments)
         return call_value(vm, callee, arguments)
     return call_value(vm, Unknown("a value that is called"), arguments)
 
@@ -119,44 +119,46 @@ def call_function(vm: Machine, function: Function, arguments: Call, on_yield: Re
         return _unfollowed(vm, _skip(vm, code, arguments, "is too costly to follow"), on_yield)
     frame = Frame(vm.new_store(), function.closure, code=code, receiver=arguments.get(0))
     _bind(vm, function, arguments, frame)
-    context = (function, vm.stack, vm.grad_enabled, *map(signature, frame.variables.values()))
+    key = (function, vm.stack, vm.grad_enabled, *map(signature, frame.variables.values()))
+    context = vm.contexts[key]
     on_receiver = code, frame.receiver if isinstance(frame.receiver, Instance) else None
-    if vm.active[context] or vm.active[on_receiver] >= _DEEPEST_RECURSION or vm.active[code] >= _DEEPEST_TREE:
+    if context.active or vm.active[on_receiver] >= _DEEPEST_RECURSION or vm.active[code] >= _DEEPEST_TREE:
         return _unfollowed(vm, _skip(vm, code, arguments, "calls itself"), on_yield)
-    vm.runs[context] += 1
-    if vm.summaries and context in vm.summaries:
-        return reuse(vm, *vm.summaries[context], arguments)
-    keys = (context, on_receiver, code)
-    frame.on_yield = on_yield and partial(_suspended, vm, keys, on_yield)
-    _count_active(vm, keys, 1)
+    context.runs += 1
+    if context.summary:
+        return reuse(vm, *context.summary, arguments)
+    count = partial(_count_active, vm, context, on_receiver)
+    frame.on_yield = on_yield and partial(_suspended, count, on_yield)
+    count(1)
     taken, effects, began = vm.effort.taken, vm.side_effects, now()
     try:
         result = _enter_or_give_up(vm, function, frame, arguments)
     finally:
-        _count_active(vm, keys, -1)
-    if on_yield or pending_in(result):
+        count(-1)
+    if context.runs < _RUNS_BEFORE_PURE_SUMMARY or on_yield or pending_in(result):
         return result
     takes_tensors = vm.stack and all(isinstance(value, Tensor) for value in arguments.values)
     is_plain_arithmetic = takes_tensors and isinstance(result, Tensor) and vm.side_effects == effects
     enough = _RUNS_BEFORE_PURE_SUMMARY if is_plain_arithmetic else _RUNS_BEFORE_SUMMARY
-    if vm.runs[context] >= enough and vm.effort.taken - taken > _STEPS_WORTH_A_SUMMARY:
+    if context.runs >= enough and vm.effort.taken - taken > _STEPS_WORTH_A_SUMMARY:
         touches_gradients = max(vm.history.last_touch_at, vm.history.gradients_hidden_at) > began
-        vm.summaries[context] = result, leaves_used(result, arguments, began), touches_gradients
+        context.summary = result, leaves_used(result, arguments, began), touches_gradients
     return result
 
 
-def _count_active(vm: Machine, keys: tuple[Hashable, ...], change: int) -> None:
-    for key in keys:
-        vm.active[key] += change
+def _count_active(vm: Machine, context: Context, on_receiver: tuple[ir.Function, Value | None], change: int) -> None:
+    context.active += change
+    vm.active[on_receiver] += change
+    vm.active[on_receiver[0]] += change
 
 
-def _suspended(vm: Machine, keys: tuple[Hashable, ...], receive: Receiver, item: Value) -> None:
+def _suspended(count_active: Callable[[int], None], receive: Receiver, item: Value) -> None:
     """While its reader runs, a generator is not active, so another call of it is no recursion."""
-    _count_active(vm, keys, -1)
+    count_active(-1)
     try:
         receive(item)
     finally:
-        _count_active(vm, keys, 1)
+        count_active(1)
 
 
 def _unfollowed(vm: Machine, result: Value, on_yield: Receiver | None) -> Value:

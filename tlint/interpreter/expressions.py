@@ -38,7 +38,11 @@ from .conditions import decide, follow, short_circuit
 
 
 def evaluate(vm: Machine, expr: ir.Expr) -> Value:
-    value = _EVALUATORS[type(expr)](vm, expr)
+    if type(expr) is ir.Name:  # Most are, and most of those are local.
+        frame = vm.frame
+        value = (not frame.namespace and frame.variables.get(expr.name)) or _name(vm, expr)
+    else:
+        value = _EVALUATORS[type(expr)](vm, expr)
     if vm.arms and (type(value) is Plain or value in vm.forks):
         value = on_this_path(vm, value)
     if vm.watcher:
@@ -226,7 +230,6 @@ def _starred(vm: Machine, expr: ir.Starred) -> Seq:
 _EVALUATORS: dict[type[ir.Expr], Callable[[Machine, Any], Value]] = {
     ir.Expr: lambda vm, expr: Unknown("an expression that is not modelled"),
     ir.Constant: _constant,
-    ir.Name: _name,
     ir.Attribute: _attribute,
     ir.Subscript: _subscript,
     ir.Slice: lambda vm, expr: Slice(tuple(evaluate(vm, bound) if bound else NONE for bound in expr.bounds)),

@@ -11,6 +11,7 @@ from tlint.values.heap import Changes
 from tlint.values.kinds import (
     ITEMS,
     NONE,
+    Call,
     Function,
     Items,
     Manager,
@@ -129,11 +130,11 @@ def drain(vm: Machine, generator: Seq, *, is_ahead: bool = False, wanted: int | 
     return produced.items
 
 
-def drain_arguments(vm: Machine, callee: str, arguments: list[Value]) -> None:
+def drain_arguments(vm: Machine, callee: str, call: Call) -> None:
     """Run the generators that a modelled or an unknown function is given."""
-    for argument in arguments:
-        if isinstance(argument, Seq) and pending_in(argument) and (name := callee.rpartition(".")[2]) not in _LAZY:
-            drain(vm, argument, is_ahead=name not in _DRAINING, wanted=_wanted(name, argument, arguments))
+    for argument in call.values if call.keywords or call.more or call.more_keywords else call.positional:
+        if type(argument) is Seq and pending_in(argument) and (name := callee.rpartition(".")[2]) not in _LAZY:
+            drain(vm, argument, is_ahead=name not in _DRAINING, wanted=_wanted(name, argument, call.values))
 
 
 def _wanted(callee: str, generator: Value, arguments: list[Value]) -> int | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from tlint.program.modules import Finder
@@ -62,6 +62,16 @@ class Watcher(Protocol):
     def evaluated(self, vm: Machine, expr: ir.Expr, value: Value) -> None: ...
 
     def wrote(self, vm: Machine, target: Tensor) -> None: ...
+
+
+@dataclass(slots=True, eq=False)
+class Context:
+    """One function with arguments of one kind."""
+
+    runs: int = 0
+    active: int = 0
+    #: What stands for further runs: the last result, the weights behind it, and whether gradients were touched.
+    summary: tuple[Value, Node | None, bool] | None = None
 
 
 class Machine(Operations):
@@ -127,9 +137,7 @@ class Machine(Operations):
         self.modelled_classes: dict[str, Class] = {}
         #: How many more lines of the user's imported modules may run in order, as Python runs them.
         self.eager_lines = 0
-        #: How often a function has run in each context, and the results that stand for further runs.
-        self.runs: dict[Hashable, int] = defaultdict(int)
-        self.summaries: dict[Hashable, tuple[Value, Node | None, bool]] = {}
+        self.contexts: dict[Hashable, Context] = defaultdict(Context)
         self.active: dict[Hashable, int] = defaultdict(int)
         #: The user's lambdas, and functions inside others or under an `if`, that were made outside any transform.
         self.closures: dict[ir.Function, Function] = {}

@@ -117,6 +117,7 @@ def external(name: str) -> Value:
     return _CONSTANTS.get(name) or External(name)
 
 
+@cache
 def builtin(name: str) -> Value | None:
     if name in ("Ellipsis", "__debug__"):
         return Const(... if name == "Ellipsis" else True)

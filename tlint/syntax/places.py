@@ -26,7 +26,11 @@ class _Tree:
     def ranges(self) -> Mapping[libcst.CSTNode, CodeRange]:
         from libcst.metadata import MetadataWrapper, PositionProvider
 
-        return MetadataWrapper(self.module, unsafe_skip_copy=True).resolve(PositionProvider)
+        class Wrapper(MetadataWrapper):
+            def visit_batched(self, *_: object, **__: object) -> libcst.CSTNode:
+                return self.module  # libcst would walk the whole tree once more, for no visitor.
+
+        return Wrapper(self.module, unsafe_skip_copy=True).resolve(PositionProvider)
 
 
 class Snippet:

@@ -47,7 +47,11 @@ def _kind(value: Value) -> str | None:
 
 
 def of_result(row: Operator, call: Call) -> str | None:
-    first = promoted(call.positional[:1]) if tensors_in(*call.positional[:1]) else None
+    subject = call.positional[:1]
+    if subject and isinstance(subject[0], Tensor):
+        first = subject[0].dtype
+    else:
+        first = promoted(subject) if tensors_in(*subject) else None
     if row.name in ("to", "type", "type_as", "view"):
         return _converted(first, [value for value in call.values if value is not call.at(0)], row.name)
     if (wanted := call.keywords.get("dtype")) and not is_none(wanted):

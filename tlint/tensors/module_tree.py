@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TypeGuard
 
 from tlint.gradients import freezes
@@ -55,7 +55,9 @@ def members(module: Instance) -> list[tuple[str, Value]]:
 
 def _held(module: Instance, kinds: tuple[type[Value], ...]) -> list[tuple[str, Value]]:
     """Return the members that may be of these kinds. Most are plain settings, and a whole tree has thousands."""
-    return [each for each in members(module) if type(each[1]) in kinds]
+    if CONTENT in module.attributes:
+        return [each for each in members(module) if type(each[1]) in kinds]
+    return [(name, each) for name, each in module.attributes.items() if type(each) in kinds and isinstance(name, str)]
 
 
 def put(vm: Machine, module: Instance, name: str, value: Value) -> None:
@@ -80,6 +82,17 @@ def children(module: Instance) -> Iterator[tuple[str, Instance]]:
             inner = each.wrapped if isinstance(each, Builtin) and each.name == "compile" else each
             if is_module(inner):
                 yield name, inner
+
+
+def parts_of(roots: Iterable[Instance]) -> list[Instance]:
+    """Return the modules and all their descendants, each once."""
+    parts = list(seen := dict.fromkeys(roots))
+    for part in parts:
+        for _, child in children(part):
+            if child not in seen:
+                seen[child] = None
+                parts.append(child)
+    return parts
 
 
 def walk(root: Instance) -> Iterator[tuple[str, Instance]]:
@@ -121,20 +134,19 @@ def unknown_mode() -> Plain:
 
 
 def forget_values(vm: Machine, module: Instance) -> None:
-    for _, value in members(module):
-        if isinstance(value, Tensor):
-            vm.heap.set(value, numbers=None)
+    for _, value in _held(module, (Tensor,)):
+        vm.heap.set(value, numbers=None)
 
 
 def forget_modes(vm: Machine, root: Instance) -> None:
     """Make unknown what would be a fault only if nobody has changed it: training mode, and cold lazy layers."""
-    for _, module in walk(root):
+    for module in parts_of([root]):
         if as_flag(module.attributes.get("training")):
             vm.heap.write(module.attributes, "training", unknown_mode())
         if as_flag(module.attributes.get(COLD)):
             vm.heap.write(module.attributes, COLD, Plain("bool"))
         forget_values(vm, module)
-        for _, value in members(module):
+        for _, value in _held(module, (Tensor,)):
             if isinstance(value, Tensor) and as_flag(value.state.get(UNINITIALIZED)):
                 vm.heap.write(value.state, UNINITIALIZED, Plain("bool"))
 

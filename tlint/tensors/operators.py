@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cache
 
 from tlint.gradients import slopes, snapshots
 from tlint.gradients.roles import Role, role_of
@@ -44,6 +45,7 @@ _RESHAPES = frozenset(
 )
 
 
+@cache
 def row_of(name: str) -> Operator | None:
     namespace, _, member = name.rpartition(".")
     prefix = _NAMESPACES.get(namespace)
@@ -115,7 +117,10 @@ def unary_operator(vm: Machine, op: str, value: Tensor) -> Value:
 
 def _placed(row: Operator, call: Call) -> Call:
     """Give every argument its name too, and the leading keywords their positions."""
-    keywords = {**dict(zip(row.parameters, call.positional, strict=False)), **call.keywords}
+    keywords = dict(zip(row.parameters, call.positional, strict=False))
+    if not call.keywords and "axis" not in keywords:
+        return Call(list(call.positional), keywords, call.more, call.more_keywords, call.name)
+    keywords |= call.keywords
     for synonym, name in (("axis", "dim"), ("keepdims", "keepdim")):
         if synonym in keywords:
             keywords[name] = keywords[synonym]

@@ -73,7 +73,8 @@ class Heap:
 
     def roll_back(self, mark: tuple[int, int]) -> Changes:
         length, self.epoch = mark
-        undone = self._journal[length:]
+        if not (undone := self._journal[length:]):
+            return {}
         del self._journal[length:]
         changes: Changes = {(id(holder), key): (holder, read(holder, key)) for holder, key, _ in undone}
         for holder, key, old in reversed(undone):

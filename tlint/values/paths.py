@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
@@ -41,16 +40,14 @@ class Arm(NamedTuple):
 Arms = tuple[Arm, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Both:
+class Both(NamedTuple):
     """The question of an `and`."""
 
     first: Arm
     second: Arm
 
 
-@dataclass(frozen=True, slots=True)
-class Equals:
+class Equals(NamedTuple):
     """The question whether an unknown is a certain constant."""
 
     subject: Hashable
@@ -74,9 +71,9 @@ def holds(arm: Arm, arms: Arms) -> bool | None:
     if question in known:
         return known[question] == arm.answer
     if isinstance(question, Equals):
-        equalities = (each for each, answer in known.items() if answer and isinstance(each, Equals))
-        if any(each.subject is question.subject for each in equalities):
-            return not arm.answer
+        for each, answer in known.items():
+            if answer and type(each) is Equals and each.subject is question.subject:
+                return not arm.answer
     return None
 
 

@@ -18,6 +18,7 @@ from tlint.values.trees import leaves
 from tlint.vocabulary.transform_table import TRANSFORMS
 
 from .made_up import Arguments, Variant, Wrapped, is_called
+from .state import keeping_variants
 
 _MOST_TRIED_ALONE = 4
 _RAISES, _NO_RESULT = "it seems to raise with the arguments that were made up", "it returns no tensor"
@@ -44,14 +45,21 @@ def prepare_assumed(vm: Machine, start: Start, owner: Value, callee: Value) -> C
     calls += [prepared(offered)] if offered.optionals else []
 
     def run(transforms: list[str]) -> None:
+        keeping: dict[Variant, None] = {}
+
         def attempt(arguments: Arguments, target: Value, call: Callable[[Wrapped], Value]) -> str:
             vm.at = site
-            return _transform(arguments, transforms, target, call)
+            vm.history.call_counts.clear()  # Only the first passes at a place are judged, and each variant has its own.
+            failure = _transform(arguments, transforms, target, call)
+            if transforms == ["backward"]:
+                keeping.update(dict.fromkeys(keeping_variants(arguments, target)))
+            return failure
 
         failures = [attempt(*each) for each in calls]
         if failures[-1] == _RAISES and len(offered.optionals) > 1:  # Some exclude each other.
             alone = (Variant((name,), offered.options) for name in offered.optionals[:_MOST_TRIED_ALONE])
             failures += [attempt(*prepared(each)) for each in alone]
+        failures += [attempt(*prepared(each)) for each in list(keeping)]
         if all(failures):
             vm.log.sites.setdefault(site, transforms[0])
             vm.log.not_checked.setdefault(site, failures[-1])

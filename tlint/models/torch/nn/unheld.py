@@ -24,21 +24,18 @@ def conclude(vm: Machine) -> None:
     if not learning.stepped and vm.premises.settings_can_be_set:
         return
     own = [each for each in learning.modules if each.cls.code and vm.is_own(each.cls.code.at)]
-    registered = {leaf for module in own for leaf in _leaves_of(module)}
+    held = (module_tree.tensors(part, "parameter", recurse=False) for part in module_tree.parts_of(own))
+    registered = {tensor.leaf for each in held for *_, tensor in each}
     trained = [
         each for each in own if not (vm.premises.settings_can_be_set and learning.stepped.isdisjoint(_leaves_of(each)))
     ]
-    parts = dict.fromkeys(part for module in trained for _, part in module_tree.walk(module))
-    for module in (each for each in own if each in parts and not _may_register_unseen(vm, each)):
+    parts = set(module_tree.parts_of(trained))
+    for module in (each for each in own if each in parts):
         for obstacle, name, leaf in _unregistered(module):
-            if leaf not in registered and _was_made_in_constructor(leaf):
+            if leaf not in registered and _was_made_in_constructor(leaf) and not _may_register_unseen(vm, module):
                 _report(vm, obstacle, name, leaf)
-    lasting = [each for each in own if each not in learning.built_in_forward]
-    kept = {leaf for module in lasting for _, value in module_tree.members(module) for leaf in _leaves_in(value)}
-    for layer in (each for each in learning.modules if trained and not each.cls.code):
-        found = [] if module_tree.CONTENT in layer.attributes or "Norm" in layer.cls.name else _leaves_of(layer)
-        if found and kept.isdisjoint(found) and all(_is_rebuilt(vm, layer, each) for each in found):
-            _report(vm, "rebuilt", layer.cls.name.removeprefix("torch."), found[0])
+    if trained:
+        _judge_rebuilt(vm, [each for each in own if each not in learning.built_in_forward])
     _judge_sources(vm)
     for leaf, optimizer in learning.replacements.items():
         _report(vm, "replaced", "", leaf, optimizer)
@@ -47,6 +44,16 @@ def conclude(vm: Machine) -> None:
         steps = (vm.history.gradients.get(leaf) for leaf in flagged if leaf in learning.reached)
         if any(each and each.stepped_by and each.stepped_by.moment.time > moment.time for each in steps):
             report(vm, event, moment)
+
+
+def _judge_rebuilt(vm: Machine, lasting: list[Instance]) -> None:
+    """Look for the layers that `forward` builds anew, and that none of the lasting modules keeps."""
+    for layer in (each for each in vm.learning.modules if not each.cls.code):
+        found = [] if module_tree.CONTENT in layer.attributes or "Norm" in layer.cls.name else _leaves_of(layer)
+        if found and all(_is_rebuilt(vm, layer, each) for each in found):
+            held = (value for module in lasting for _, value in module_tree.members(module))
+            if not any(leaf in found for value in held for leaf in _leaves_in(value)):
+                _report(vm, "rebuilt", layer.cls.name.removeprefix("torch."), found[0])
 
 
 def _judge_sources(vm: Machine) -> None:
