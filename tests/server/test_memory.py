@@ -96,11 +96,29 @@ def test_an_edit_inside_a_method_repeats_only_the_runs_that_read_it(check, monke
     assert {start.name for start in starts} == {"squared", "Squared.forward"}
 
 
+@pytest.mark.parametrize("body", ["w = w + 1\n        return w * 2", "return w * 2\n        pass\n\n        pass"])
+def test_a_new_line_in_a_method_moves_the_results_of_the_other_runs(check, monkeypatch, body):
+    starts, real = [], interpret.interpret
+    monkeypatch.setattr(interpret, "interpret", lambda *arguments: starts.append(arguments[-1]) or real(*arguments))
+    short = PARTS.replace("return w * w", "return self.unknown(w)")
+    long, paths = short.replace("return w * 2", body), [os.path.abspath(name) for name in ("model.py", "other.py")]
+    check(short)
+    for text in (long, short, long):
+        starts.clear()
+        report = check(text)
+        assert {start.name for start in starts} == {"scaled", "Scaled.forward"}
+        fresh = LiveProject().check(paths, {paths[0]: text}, lambda *_: None)
+        assert (report.sites, report.modules, report.unchecked) == (fresh.sites, fresh.modules, fresh.unchecked)
+        assert report.unchecked
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [
         ("w * 2", "w * w.item()"),
         ("        return w * 2", "        w = w + 1\n        return w * 2"),
+        ("        return w * 2", "        return w * 2\n    def __call__(self, w):\n        return w.item()"),
+        ("        return w * 2", "        return w * 2\n    forward = lambda self, w: w * w.item()"),
         ("w * w.item()", "w * w"),
         ("def forward(self, w):\n        return w * w.", "def other(self, w):\n        return w * w."),
         ("vmap(Squared())", "vmap(Scaled())"),

@@ -67,7 +67,6 @@ def _add_other_sites(result: Result, other: Result) -> None:
     result.presumed_unchecked += other.unchecked + other.presumed_unchecked
     result.missing_packages += other.missing_packages
     result.dependencies.update(other.dependencies)
-    result.own = sorted({*result.own, *other.own})
     result.internal_errors += other.internal_errors
 
 
@@ -103,7 +102,6 @@ def _result(vm: Machine, request: Request, start: Start) -> Result:
         entered=entered,
         need=_need(log) if is_open else Need.NOTHING,
         dependencies=dict(vm.finder.dependencies),
-        own=sorted(opened),
         members_read=frozenset(vm.finder.members_read) if request.memory else None,
     )
 

@@ -42,7 +42,5 @@ class Result:
     need: int = Need.NOTHING
     #: What was at each path that the run looked at.
     dependencies: dict[str, str] = field(default_factory=dict)
-    #: Which of those paths were the user's own.
-    own: list[str] = field(default_factory=list)
     #: As in `Finder`. Only a check in an editor notes them.
     members_read: frozenset[tuple[str, int]] | None = None

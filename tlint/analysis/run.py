@@ -114,8 +114,8 @@ class _Analysis:
     def _adopt(self, parses: Parses) -> None:
         self.program.adopt(parses)
         for path, (digest, old) in parses.items():
-            if digest != self.program.files.digest(path) and (line := edited_method(old, self.program.source(path))):
-                self._cache.carry_over(path, digest, line)
+            if digest != self.program.files.digest(path) and (edit := edited_method(old, self.program.source(path))):
+                self._cache.carry_over(edit, digest)
 
     def run(self) -> Outcome:
         try:
