@@ -195,6 +195,7 @@ def test_the_weights_of_either_arm_and_of_a_backbone_from_elsewhere_are_its_own(
 
 LIGHTNING = "lightning.LightningModule"
 CARRY = "self.frozen = self.layer(x).tanh() + self.frozen\nreturn self.frozen.sum()"
+IN_A_PART = "self.layer.kept = self.layer(x).tanh() + getattr(self.layer, 'kept', 0)\nreturn self.layer.kept.sum()"
 BY_HAND = "self.manual_backward(self.layer(x).sum())\nself.optimizers().step()"
 MANUAL = "    automatic_optimization = False\n"
 MANUAL += "    def configure_optimizers(self):\n        return torch.optim.Adam(self.parameters())\n"
@@ -206,6 +207,8 @@ AT_END = "    def on_train_batch_end(self, *arguments):\n        "
     [
         (CARRY, "", "graph-reuse"),
         (CARRY, AT_END + "self.frozen = self.frozen.detach()", None),
+        (IN_A_PART, "", "graph-reuse"),
+        (IN_A_PART, AT_END + "self.layer.kept = self.layer.kept.detach()", None),
         (BY_HAND, MANUAL, "step-order"),
         (BY_HAND, MANUAL + AT_END + "self.optimizers().zero_grad()", None),
     ],

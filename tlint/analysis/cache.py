@@ -11,22 +11,19 @@ import re
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, fields
 from typing import Any, TypeVar
 
 import tlint
 from tlint.program.edits import MethodEdit
 from tlint.program.files import Files
 from tlint.program.modules import EVERY_MEMBER
-from tlint.vocabulary.findings import Finding, Step
 
 from .request import Request
 from .results import Result
 from .starts import Start
+from .stored import decode, encode, is_result, key_of, moved, packed, unpacked
 
 T = TypeVar("T")
-_STEP_LISTS = [each.name for each in fields(Result) if each.type == "list[Step]"]
-_FINDING_LISTS = ("findings", "presumed_findings")
 _MOST_FILES = 8
 #: Nothing else in the folder is ever replaced or deleted.
 _OWN_NAME = re.compile(r"tlint-[0-9a-f]{24}\.json(\.[0-9a-f]{12}\.tmp)?")
@@ -85,7 +82,7 @@ class Cache:
             if key in self._new:
                 continue
             path, digest = key.split("\0")[1:3]
-            digest = stored["dependencies"].get(path) if key.startswith("\0") else digest
+            digest = stored["dependencies"].get(path) if is_result(key) else digest
             if path in self._own and digest == self._files.digest(path):
                 self._new[key] = stored
 
@@ -94,30 +91,26 @@ class Cache:
         path, carried = edit.path, {}
         touched, renewed = {(path, edit.first_line), (path, EVERY_MEMBER)}, {path: self._files.digest(path)}
         for key, stored in self._old.items():
-            read = stored.get("members_read") if key.startswith("\0") else None
+            read = stored.get("members_read") if is_result(key) else None
             if read is None or stored["dependencies"].get(path) != old_digest or not touched.isdisjoint(read):
                 continue
-            if not edit.growth:
-                carried[key] = stored | {"dependencies": stored["dependencies"] | renewed}
-            elif not any(name in stored for name in _FINDING_LISTS):  # Their fixes are not worth moving.
-                _, home, name, line, *rest = key.split("\0")
-                moved = _key((home, name, edit.moved(home, int(line)), *rest))
-                carried[moved] = _moved(stored, edit) | {"dependencies": stored["dependencies"] | renewed}
+            if found := moved(key, stored, edit) if edit.growth else (key, stored):
+                carried[found[0]] = found[1] | {"dependencies": stored["dependencies"] | renewed}
         self._old |= carried
 
     def result(self, start: Start) -> Result | None:
-        key = _key(start)
+        key = key_of(start)
         stored = self._old.get(key)
         if not stored or not self._files.unchanged(stored["dependencies"]):
             return None
         if stored["own"] != self._ownership(stored["dependencies"]):
             return None
         self._new[key] = stored
-        return _decode(stored)
+        return decode(stored)
 
     def put(self, start: Start, result: Result) -> None:
         if self._path:
-            self._new[_key(start)] = _encode(result) | {"own": self._ownership(result.dependencies)}
+            self._new[key_of(start)] = encode(result) | {"own": self._ownership(result.dependencies)}
             self._is_changed = True
 
     def _ownership(self, paths: Iterable[str]) -> str:
@@ -129,7 +122,7 @@ class Cache:
             self._memory.answers = self._new
         if self._memory or not self._path or not self._is_changed:
             return
-        body = json.dumps(_packed(self._new), default=lambda effect: effect.value, separators=(",", ":")).encode()
+        body = json.dumps(packed(self._new), default=lambda effect: effect.value, separators=(",", ":")).encode()
         with contextlib.suppress(OSError):
             _make_folder(folder := os.path.dirname(self._path))
             _replace(self._path, _seal(body), body)
@@ -161,10 +154,6 @@ def _question_key(question: str, path: str, digest: str) -> str:
     return f"{question}\0{path}\0{digest}"
 
 
-def _key(start: tuple[object, ...]) -> str:
-    return "\0".join(map(str, ("", *start)))
-
-
 def _age(entry: os.DirEntry[str]) -> int:
     return entry.stat().st_mtime_ns
 
@@ -177,28 +166,9 @@ def _read(path: str) -> dict[str, Any]:
     try:
         with open(path, "rb") as file:
             seal, body = file.readline(), file.read()
-        return _unpacked(*json.loads(body)) if seal == _seal(body) else {}
+        return unpacked(*json.loads(body)) if seal == _seal(body) else {}
     except (OSError, ValueError, TypeError):
         return {}
-
-
-def _packed(entries: dict[str, Any]) -> tuple[list[tuple[str, str]], dict[str, Any]]:
-    """Most results depend on the same files, so the file lists each once, and the results hold its number."""
-    numbers: dict[tuple[str, str], int] = {}
-    results = {
-        key: stored
-        | {"dependencies": [numbers.setdefault(each, len(numbers)) for each in stored["dependencies"].items()]}
-        for key, stored in entries.items()
-        if key.startswith("\0")
-    }
-    return list(numbers), entries | results
-
-
-def _unpacked(dependencies: list[tuple[str, str]], entries: dict[str, Any]) -> dict[str, Any]:
-    for key, stored in entries.items():
-        if key.startswith("\0"):
-            stored["dependencies"] = dict(map(dependencies.__getitem__, stored["dependencies"]))
-    return entries
 
 
 def _fingerprint(request: Request) -> str:
@@ -217,30 +187,3 @@ def _fingerprint(request: Request) -> str:
     imports = (request.roots, request.site_paths, request.editables)
     settings = (request.conditions, imports, request.wrappers, sys.version, tlint.__version__)
     return "tlint-" + hashlib.sha256(repr((settings, sorted(stamps))).encode()).hexdigest()[:24]
-
-
-def _encode(result: Result) -> dict[str, Any]:
-    """Most of a result's lists are empty, and are left out."""
-    parts = {name: part for name, part in vars(result).items() if part != []}
-    return parts | {name: list(map(asdict, parts[name])) for name in (*_STEP_LISTS, *_FINDING_LISTS) if name in parts}
-
-
-def _decode(stored: dict[str, Any]) -> Result:
-    steps = {name: [Step(**step) for step in stored[name]] for name in _STEP_LISTS if name in stored}
-    findings = {name: list(map(Finding.from_dict, stored[name])) for name in _FINDING_LISTS if name in stored}
-    parts: dict[str, Any] = stored | steps | findings
-    del parts["own"]
-    return Result(**parts)
-
-
-def _moved(stored: dict[str, Any], edit: MethodEdit) -> dict[str, Any]:
-    """Return a result without findings, with its lines where an edit has put them."""
-    steps = {
-        name: [step | {"line": edit.moved(step["path"], step["line"])} for step in stored[name]]
-        for name in _STEP_LISTS
-        if name in stored
-    }
-    places = (place.rpartition(":") for place in stored.get("entered", ()))
-    entered = sorted(f"{path}:{edit.moved(path, int(line))}" for path, _, line in places)
-    read = frozenset((path, edit.moved(path, line)) for path, line in stored["members_read"])
-    return stored | steps | {"entered": entered, "members_read": read}

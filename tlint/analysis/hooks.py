@@ -25,7 +25,7 @@ from tlint.values.kinds import (
     unwrapped,
 )
 from tlint.values.signals import Raised
-from tlint.values.tensors import AUTOGRAD, Tensor
+from tlint.values.tensors import Tensor
 from tlint.values.trees import leaves
 
 from .arguments import assumed_call, built
@@ -64,7 +64,9 @@ def train_hook(vm: Machine, cls: Class, method: str) -> None:
     except Raised:
         vm.log.not_checked.setdefault(site, f"`{method}` seems to raise")
         return
-    if root.between and (not is_automatic or _keeps_graph(owner)):  # Else a second step would show nothing new.
+    if root.between and (
+        not is_automatic or module_tree.keeps_graph(owner)
+    ):  # Else a second step would show nothing new.
         for name in root.between:
             _call_own(vm, owner, name)
         step()
@@ -75,11 +77,6 @@ def _trust_weights(vm: Machine, model: Value) -> None:
     weights = presumed_weights(vm, model) if isinstance(model, Unknown) else None
     if isinstance(weights, Tensor) and weights.leaf:
         weights.leaf.is_presumed = False
-
-
-def _keeps_graph(owner: Instance) -> bool:
-    held = (each for _, value in module_tree.members(owner) for each in leaves(value))
-    return any(isinstance(each, Tensor) and AUTOGRAD in each.carried and not each.leaf for each in held)
 
 
 def _framework_name(cls: Class) -> str:

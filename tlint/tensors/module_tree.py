@@ -25,7 +25,8 @@ from tlint.values.kinds import (
     options,
 )
 from tlint.values.paths import Why
-from tlint.values.tensors import UNINITIALIZED, Tensor
+from tlint.values.tensors import AUTOGRAD, UNINITIALIZED, Tensor
+from tlint.values.trees import leaves
 
 from .operands import declare_constant
 
@@ -127,6 +128,13 @@ def is_known_whole(root: Instance) -> bool:
         return False
     found = [(name, each) for part in parts for name, value in members(part) for each in options(value)]
     return not any(name.startswith(OTHERS) or isinstance(each, Unknown) for name, each in found)
+
+
+def keeps_graph(owner: Value) -> bool:
+    """Say whether an object or a part of it holds a computed tensor, which its next step may meet."""
+    parts = parts_of([owner]) if isinstance(owner, Instance) else ()
+    held = (each for part in parts for _, value in members(part) for each in leaves(value))
+    return any(isinstance(each, Tensor) and AUTOGRAD in each.carried and not each.leaf for each in held)
 
 
 def unknown_mode() -> Plain:

@@ -13,7 +13,7 @@ from tlint.tensors import module_tree
 from tlint.tensors.opaque import weights_of
 from tlint.values.kinds import NONE, Builtin, Call, Class, Descriptor, Instance, Method, Plain, Unknown, Value, options
 from tlint.values.signals import Raised
-from tlint.values.tensors import AUTOGRAD, GRADIENT_MODES, RECORDING_MODES, Tensor
+from tlint.values.tensors import GRADIENT_MODES, RECORDING_MODES, Tensor
 from tlint.values.trees import leaves
 from tlint.vocabulary.transform_table import TRANSFORMS
 
@@ -140,16 +140,9 @@ def _transform(arguments: Arguments, transforms: list[str], target: Value, run: 
 
     transformed = vm.invoke(wrapper_applying(vm, tuple(transforms)), Builtin("assumed", call_inside, target))
     vm.call(transformed, Call(given, is_assumed=True))
-    if transforms == ["backward"] and _keeps_a_graph(owner):  # The next step meets it.
+    if transforms == ["backward"] and module_tree.keeps_graph(owner):  # The next step meets it.
         vm.call(transformed, Call(given, is_assumed=True))
     return failure
-
-
-def _keeps_a_graph(owner: Value) -> bool:
-    parts = module_tree.walk(owner) if module_tree.is_module(owner) else ()
-    held = (value for _, part in parts for _, value in module_tree.members(part))
-    tensors = (each for value in held for each in options(value) if isinstance(each, Tensor))
-    return any(AUTOGRAD in each.carried and not each.leaf for each in tensors)
 
 
 def _tensors_in(result: Value, is_traced: bool) -> list[Value]:
