@@ -64,6 +64,24 @@ def test_a_lazy_package_is_not_searched_for_its_own_submodule(write, tmp_path):
     assert {Path(call.args[1].path).stem for call in opening.call_args_list} == {"main", "__init__", "losses"}
 
 
+def test_a_huge_package_opens_only_the_parts_that_write_a_name(write, tmp_path):
+    parts = {f"library/part{n}/__init__.py": f"def other{n}(): ..." for n in range(120)}
+    stars = "".join(f"from .part{n} import *\n" for n in range(120))
+    main = "import torch\nimport library\ndef run(x):\n    torch.vmap(library.rough)(x)"
+    write({**parts, "library/__init__.py": stars, "main.py": main, "library/part7/losses.py": "def other(): ..."})
+    write({"library/part7/__init__.py": "from .losses import *"})
+    cache = str(tmp_path / "cache")
+    assert reported(analyze_folder(tmp_path, cache_folder=cache)) == []
+    write({"library/part7/losses.py": LOSSES})
+    with mock.patch.object(imports, "LazyNamespace", wraps=imports.LazyNamespace) as opening:
+        assert reported(analyze_folder(tmp_path, cache_folder=cache)) == [("losses.py", 5, "escape")]
+    assert {Path(call.args[1].path).parent.name for call in opening.call_args_list} == {
+        tmp_path.name,
+        "library",
+        "part7",
+    }
+
+
 def test_the_project_comes_before_the_environment(write, tmp_path):
     write({"site/library.py": LOSSES, "library.py": "def smooth(x): return x\nrough = smooth", "main.py": MAIN})
     assert reported(analyze_folder(tmp_path)) == []

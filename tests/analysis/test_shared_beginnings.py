@@ -67,6 +67,7 @@ def test_the_methods_of_a_class_share_its_object_and_find_what_they_would_alone(
     alone = {start: interpret(new_machines(), start) for start in starts}
     assert [[each.span.line for each in result.findings] for result in alone.values()] == [[13], [18], [], [23]]
     builds, shared = count_builds(monkeypatch, "assumed_instance"), new_machines()
+    shared.expect(starts)
     for start in itertools.chain.from_iterable(itertools.permutations(starts, 2)):
         assert interpret(shared, start) == alone[start]
     # With its defaults, and with its options open. A run that is watched for a fix builds its own.
@@ -86,6 +87,7 @@ def test_the_columns_of_an_audit_share_the_calls_that_were_made_up(solver, monke
     alone = [interpret(new_machines(), start) for start in starts]
     assert any(result.findings for result in alone)
     preparations, shared = count_builds(monkeypatch, "prepare_assumed"), new_machines()
+    shared.expect(starts)
     assert [interpret(shared, start) for start in starts * 2] == alone * 2
     assert len(preparations) == 1
 
@@ -93,6 +95,7 @@ def test_the_columns_of_an_audit_share_the_calls_that_were_made_up(solver, monke
 def test_a_beginning_that_was_dropped_runs_again(solver):
     path, new_machines = solver
     machines, start = new_machines(), Start(path, "Solver.cuts", 14)
+    machines.expect([start, start])
     first = interpret(machines, start)
     kept = replace(first, dependencies=dict(first.dependencies))
     machines.clear()

@@ -115,7 +115,7 @@ def _run_assumed(machines: Machines, start: Start) -> Machine:
 
         return vm, _attempt(vm, start.path, prepare)
 
-    vm, transform = machines.resume(start._replace(assumed="any"), begin)
+    vm, transform = machines.resume(start, begin)
     if transform:
         _attempt(vm, start.path, partial(transform, start.assumed.split()))
     return vm
@@ -146,7 +146,7 @@ def _run_with(machines: Machines, start: Start, *, trusts_defaults: bool) -> Mac
         return vm, _attempt(vm, start.path, build)
 
     needs_object = not is_static(machines.program.source(start.path).entries, start)
-    vm, built = machines.resume((start.path, start.name.rpartition(".")[0], needs_object, trusts_defaults), begin)
+    vm, built = machines.resume(start, begin, needs_object, trusts_defaults)
     if built:
         _attempt(vm, start.path, partial(_call_by_name, vm, start, *built, trusts_defaults=trusts_defaults))
     return vm

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Hashable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -92,6 +93,7 @@ class Machines:
     ) -> None:
         self.program, self.request = program, request
         self._premises, self._watcher = Premises(trusts_defaults=trusts_defaults), watcher
+        self._demand: Counter[Start] = Counter()
         self._kept: dict[Hashable, _Kept] = {}
         self._in_use: list[_Kept] = []
 
@@ -100,12 +102,17 @@ class Machines:
         vm.premises, vm.watcher = self._premises, self._watcher
         return vm
 
-    def resume(self, key: Hashable, begin: Callable[[], tuple[Machine, T]]) -> tuple[Machine, T]:
+    def expect(self, starts: Iterable[Start]) -> None:
+        """A beginning is kept only once a second start is known to want it."""
+        self._demand.update(start.beginning for start in starts)
+
+    def resume(self, start: Start, begin: Callable[[], tuple[Machine, T]], *choices: bool) -> tuple[Machine, T]:
         """Return a machine that has run the beginning, and what that made. It serves until `rewind`."""
+        key = start.beginning, choices
         if not (kept := self._kept.pop(key, None)):
             vm, made = begin()
             with suppress(NotRestorable):
-                is_worth_it = vm.effort.taken >= _STEPS_WORTH_KEEPING and not self._watcher
+                is_worth_it = vm.effort.taken >= _STEPS_WORTH_KEEPING and self._demand[start.beginning] > 1
                 kept = _Kept(vm, made, Snapshot(vm, made), vm.effort.taken) if is_worth_it else None
             if not kept:
                 return vm, made

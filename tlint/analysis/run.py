@@ -67,6 +67,7 @@ def _interpret(analysis: _Analysis, starts: Sequence[Start]) -> list[Result]:
     from .interpret import interpret  # A run that the cache answers loads no interpreter.
 
     results = []
+    analysis.machines.expect(starts)
     for start in starts:
         results.append(interpret(analysis.machines, start))
         gc.collect(0)  # The run's heap is all young garbage now. Later it would be scanned again and again.

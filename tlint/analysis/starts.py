@@ -31,6 +31,14 @@ class Start(NamedTuple):
     def place(self) -> str:
         return f"{self.path}:{self.line}"
 
+    @property
+    def beginning(self) -> Start:
+        """What it has in common with the starts that begin by doing the same."""
+        if self.assumed:
+            return self._replace(assumed="any")
+        owner = self.name.rpartition(".")[0]
+        return Start(self.path, owner) if owner and not self.trained_as else self
+
 
 def holders(entries: Sequence[Entry], lines: Iterable[int], *, in_class: bool = False) -> list[tuple[str, int]]:
     """Return the definitions that hold these lines, with an empty name for the module's own code."""

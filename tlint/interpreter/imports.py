@@ -10,7 +10,7 @@ from functools import partial
 from tlint.machine import stubs
 from tlint.machine.machine import Machine
 from tlint.machine.registry import external, is_modelled
-from tlint.program.modules import UNREAD_PACKAGES, Location, Source
+from tlint.program.modules import MOST_STAR_IMPORTS, UNREAD_PACKAGES, Location, Source
 from tlint.syntax import ir
 from tlint.syntax.remembering import remembered
 from tlint.values.kinds import Const, Deferred, External, Module, Seq, Unknown, Value, as_str
@@ -19,8 +19,6 @@ from tlint.values.signals import Raised
 
 from .namespaces import LazyNamespace
 
-#: A library's module with more is not searched for a name, since that opens them all: `transformers.models` has 400.
-_MOST_STAR_IMPORTS = 100
 IMPORT_ERRORS = frozenset({"ImportError", "ModuleNotFoundError"})
 
 
@@ -205,7 +203,7 @@ def exported(vm: Machine, module: Value, name: str) -> Value | None:
     if not isinstance(module, Module) or not module.path:
         return None
     text = vm.finder.source(module.path).text
-    if module.path not in vm.finder.program.own and text.count("import *") > _MOST_STAR_IMPORTS:
+    if module.path not in vm.finder.program.own and text.count("import *") > MOST_STAR_IMPORTS:
         return None
     namespace = open_module(vm, module) if name in text or "import *" in text else None
     if not namespace or not namespace.may_hold(name):

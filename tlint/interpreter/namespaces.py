@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 
 from tlint.machine.machine import Machine
-from tlint.program.modules import Source
+from tlint.program.modules import MOST_STAR_IMPORTS, Source
 from tlint.sources.text import is_notebook
 from tlint.syntax import ir
 from tlint.syntax.remembering import remembered
@@ -29,6 +29,12 @@ def _by_name(entries: Sequence[ir.Entry]) -> dict[str, list[ir.Entry]]:
 @remembered
 def _binders_of(source: Source) -> dict[str, list[ir.Entry]]:
     return _by_name(source.entries)
+
+
+def _part_imported(entry: ir.Entry) -> str | None:
+    """Return `part` for `from .part import *`."""
+    first = entry.statements[0] if entry.kind == "import" else None
+    return first.module if isinstance(first, ir.Import) and first.level == 1 else None
 
 
 class LazyNamespace(Namespace):
@@ -126,12 +132,20 @@ class LazyNamespace(Namespace):
             self._sought.add((table, key))
             self._vm.register(self, fillers, key, lambda: key in table.state)
 
+    def _star_entries(self, name: str) -> list[ir.Entry]:
+        """Return the star imports that may bind a name. In a huge package, each part is taken to offer its own."""
+        entries = self._binders.get("*", [])
+        if len(entries) <= MOST_STAR_IMPORTS:
+            return entries
+        lacking = self._vm.finder.parts_lacking(self.source, name)
+        return [entry for entry in entries if _part_imported(entry) not in lacking]
+
     def _from_star_imports(self, name: str) -> Value | None:
         if name in self._searching or name.startswith("__"):
             return None
         self._searching.add(name)
         try:
-            for entry in () if self.runs_in_order else self._binders.get("*", ()):
+            for entry in () if self.runs_in_order else self._star_entries(name):
                 self.run(entry)
             for module in reversed(self.star_imports):
                 if isinstance(module, Module) and hasattr(builtins, name):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
+from functools import lru_cache
 
 from tlint.machine.machine import Machine
 from tlint.program.modules import Source
@@ -42,14 +43,18 @@ def _registers(source: Source, entry: ir.Entry, fillers: re.Pattern[str], key: s
     return is_named and bool(fillers.search(text)) and "__main__" not in text
 
 
-def _candidates(vm: Machine, home: str) -> Iterator[str]:
-    """Yield the files of the registry's outermost package, the nearest first. A lone module's are its neighbours."""
+def _candidates(vm: Machine, home: str) -> list[str]:
+    """Return the files of the registry's outermost package, the nearest first. A lone module's are its neighbours."""
     root = vm.finder.import_root(home)
     top = os.path.join(root, os.path.relpath(home, root).split(os.sep)[0])
     own = vm.finder.program.own
     if home in own:
-        paths = [path for path in own if is_within(path, root if top == home else top)]
-    else:
-        paths = [os.path.join(folder, name) for folder, _, names in os.walk(top) for name in names]
-    modules = (path for path in paths if path.endswith(".py"))
-    yield from sorted(modules, key=lambda path: (-len(os.path.commonpath([path, home])), path))
+        return _nearest_first(own, root if top == home else top, home)
+    paths = frozenset(os.path.join(folder, name) for folder, _, names in os.walk(top) for name in names)
+    return _nearest_first(paths, top, home)
+
+
+@lru_cache(maxsize=8)
+def _nearest_first(paths: frozenset[str], folder: str, home: str) -> list[str]:
+    modules = (path for path in paths if path.endswith(".py") and is_within(path, folder))
+    return sorted(modules, key=lambda path: (-len(os.path.commonpath([path, home])), path))

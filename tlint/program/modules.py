@@ -17,6 +17,7 @@ from tlint.syntax.names import with_identifiers
 from tlint.syntax.outline import Lowered, outline
 
 from .files import FOLDER, PRESENT, Files
+from .package_texts import PackageTexts
 from .search_path import added_folders
 from .stubs import stub_folders
 
@@ -27,6 +28,8 @@ UNREAD_PACKAGES = frozenset(
     | {"yaml", "toml", "tomli", "omegaconf"}
 )
 EVERY_MEMBER = 0
+#: A search for a name does not open the modules of more star imports than this. `transformers.models` has 400.
+MOST_STAR_IMPORTS = 100
 #: In characters, of the files that were used last.
 _MOST_TEXT_KEPT = 12_000_000
 # Every run spells out the same few paths again.
@@ -109,6 +112,12 @@ class Program:
         self.editables = dict(reversed(editables))
         self._sources: dict[str, Source] = {}
         self._size = 0
+        self._packages: dict[str, PackageTexts] = {}
+
+    def package_texts(self, folder: str) -> PackageTexts:
+        if folder not in self._packages:
+            self._packages[folder] = PackageTexts(self.files, folder, self.own)
+        return self._packages[folder]
 
     def source(self, path: str) -> Source:
         source = self._sources.pop(path, None)
@@ -177,6 +186,11 @@ class Finder:
         """Return a source for a search that may find something inside any of its methods."""
         self.members_read.add((path, EVERY_MEMBER))
         return self.source(path)
+
+    def parts_lacking(self, package: Source, name: str) -> frozenset[str]:
+        texts = self.program.package_texts(_dirname(package.path))
+        self.dependencies |= texts.digests
+        return texts.parts_lacking(name)
 
     def follow_on(self, earlier: Finder) -> None:
         """Depend on all that an earlier run from the same start did."""
