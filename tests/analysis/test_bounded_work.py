@@ -67,3 +67,28 @@ def test_work_past_the_budget_is_cut_off_and_listed(tmp_path):
     outcome = analyze_folder(tmp_path)
     assert reported(outcome) == []
     assert "cut off, since it took too many steps" in outcome.unchecked[0].note
+
+
+@pytest.mark.parametrize(("guard", "is_reported"), [("torch.compiler.is_compiling()", False), ("False", True)])
+def test_a_guard_that_lies_too_deep_to_follow_may_be_the_test_for_the_transform(tmp_path, guard, is_reported):
+    for depth in range(15):
+        tests = "".join(f"{'    ' * n}    if options[{n}]:\n" for n in range(depth))
+        (tmp_path / f"depth{depth}.py").write_text(f"""import torch
+def is_traced():
+    return {guard}
+def is_full(x, is_fast):
+    if is_fast and is_traced():
+        return False
+    if is_fast and x.all():
+        return True
+def is_empty(x, is_fast):
+    if is_fast and is_traced():
+        return False
+    return is_fast and x.any()
+def step(x, options):
+{tests}{"    " * depth}    is_full(x, options[99]), 1 if is_empty(x, options[99]) else 0
+    return x
+def ship(x: torch.Tensor, options):
+    return torch.compile(lambda x: step(x, options), fullgraph=True)(x)
+""")
+    assert bool(reported(analyze_folder(tmp_path))) == is_reported

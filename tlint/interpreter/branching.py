@@ -55,6 +55,7 @@ def either(
         vm.arms += (staying.arm,)
         # What follows a guard that could not be followed is what the function is for.
         is_guard = why is Why.UNFOLLOWED and vm.is_own(vm.at) and vm.premises.settings_can_be_set
+        is_guard = is_guard and not may_be_ruled_out(vm, why)
         if is_unsure and not is_guard and leaving.result.kind == "return" and not vm.frame.unsure_from:
             vm.frame.unsure_from = len(vm.log.occurrences), own_too
         return staying.result
@@ -88,6 +89,11 @@ def _doubts_own_code(vm: Machine, why: Why) -> bool:
     if not vm.premises.settings_can_be_set:
         return why >= Why.CALLER
     return why is Why.MODE or (why is Why.UNFOLLOWED and bool(vm.stack) and vm.is_own(vm.at))
+
+
+def may_be_ruled_out(vm: Machine, why: Why) -> bool:
+    """Say whether a call that was skipped may have made the choice, by asking if the running transform is there."""
+    return why is Why.UNFOLLOWED and bool(vm.stack) and vm.frame.has_skipped
 
 
 def each(vm: Machine, values: Sequence[Value], action: Callable[[Value], Value | None], why: Why = Why.SIZE) -> Value:

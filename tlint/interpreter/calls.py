@@ -204,6 +204,7 @@ def _enter(vm: Machine, frame: Frame) -> Value:
         vm.fault(code.at.path, code.at.span.line, error)
         return Unknown(f"the result of `{code.name}`")
     finally:
+        caller.has_skipped |= frame.has_skipped
         vm.frame, vm.at, vm.statement, vm.trace, vm.arms = caller, at, statement, trace, arms
 
 
@@ -242,6 +243,7 @@ def _is_misjudged(vm: Machine, code: ir.Function, *, is_outermost: bool) -> bool
 
 
 def _skip(vm: Machine, code: ir.Function, arguments: Call, cause: str) -> Value:
+    vm.frame.has_skipped = True
     if code.name == "__init__" and isinstance(receiver := arguments.get(0), Instance):
         vm.heap.write(receiver.attributes, REST, Unknown("an attribute that a skipped constructor may set"))
     return call_unknown(vm, f"`{code.name}`, which {cause}", arguments, weights=weights_of(arguments.get(0)))

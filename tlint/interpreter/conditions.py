@@ -33,6 +33,7 @@ from tlint.values.paths import Arm, Arms, Both, Why, holds
 from tlint.values.tensors import Tensor
 from tlint.vocabulary.transforms import Fact
 
+from .branching import may_be_ruled_out, silence
 from .narrowing import filtered, may_be, narrow
 
 _DEEPEST_FORK = 3
@@ -84,7 +85,10 @@ def _own_truth(vm: Machine, value: Value, op: str, form: Literal["test", "assert
             return bool(number)
         return True if isinstance(value, Plain) and value.kind in ("device", "dtype", "generator") else None
     if isinstance(value, Union):
+        seen = len(vm.log.occurrences)
         facts = {truth(vm, option, op, form, only_checks) for option in value.options}
+        if may_be_ruled_out(vm, value.why):
+            silence(vm, vm.log.occurrences[seen:], own_too=True)
         return facts.pop() if len(facts) == 1 else None
     if isinstance(value, Seq):
         return True if value.items.known or value.kind == "iterator" else None if value.items.rest else False
@@ -111,6 +115,12 @@ class Decision:
     why: Why = Why.DATA
     #: If it is undecided: the arm on which it is true.
     arm: Arm | None = None
+    #: The test without its operands that were decided, if it has any. `x is not None and True` fails only for `None`.
+    open_part: ir.Expr | None = None
+
+    @property
+    def undecided(self) -> ir.Expr:
+        return self.open_part or self.test
 
 
 def decide(
@@ -120,8 +130,8 @@ def decide(
         inner = decide(vm, test.operand, op, form, only_checks)
         if inner.fact is not None:
             return Decision(test, not inner.fact, from_fact(not inner.fact))
-        arm = inner.arm and inner.arm.other
-        return Decision(test, None, Plain("bool", why=inner.why, true_on=arm), inner.why, arm)
+        arm, part = inner.arm and inner.arm.other, inner.open_part and ir.Unary(test.at, "not", inner.open_part)
+        return Decision(test, None, Plain("bool", why=inner.why, true_on=arm), inner.why, arm, part)
     if isinstance(test, ir.Logical):
         return _decide_logical(vm, test, op, form, only_checks)
     value = vm.evaluate(test)
@@ -156,7 +166,9 @@ def _decide_logical(
     arm, *further = (each.arm for each in operands if each.arm)
     if further:
         arm = Arm(Both(arm, *further), True) if test.op == "and" else Arm(Both(arm.other, further[0].other), False)
-    return Decision(test, None, value, max(each.why for each in operands), arm)
+    first, *second = (each.undecided for each in operands if each.fact is None)
+    part = ir.Logical(test.at, test.op, first, *second) if second else first
+    return Decision(test, None, value, max(each.why for each in operands), arm, part)
 
 
 def short_circuit(vm: Machine, op: str, left: Decision, right: Callable[[], Value]) -> Value:
@@ -178,7 +190,7 @@ def follow(vm: Machine, decision: Decision, then: Callable[[], Value], otherwise
         vm.log.settings.setdefault(decision.arm.question, (decision.test.at, decision.arm.answer))
 
     def run_arm(outcome: bool, run: Callable[[], Value]) -> Value:
-        narrow(vm, decision.test, outcome)
+        narrow(vm, decision.undecided, outcome)
         return run()
 
     return vm.either(lambda: run_arm(True, then), lambda: run_arm(False, otherwise), decision.why, decision.arm)

@@ -27,6 +27,8 @@ def narrow(vm: Machine, test: ir.Expr, outcome: bool) -> None:
         _keep(vm, test, lambda option: may_be(option, outcome))
     elif isinstance(test, ir.Binary) and test.op in _COMPARISONS and isinstance(test.right, ir.Constant | ir.Display):
         ruled_out = outcome == (test.op in ("is not", "ne", "not in"))
+        if not ruled_out and test.op.startswith("is") and isinstance(test.right, ir.Constant):
+            _settle(vm, test.left, test.right)
         _keep(vm, test.left, lambda option: _compares(vm, test.op, option, test.right) is not ruled_out)
     elif isinstance(test, ir.Call) and ir.last_name(test) == "isinstance" and len(test.positional) == 2:
         subject, classes = test.positional
@@ -66,6 +68,12 @@ def _compares(vm: Machine, op: str, value: Value, other: ir.Expr) -> Fact:
 def _keep(vm: Machine, subject: ir.Expr, fits: Callable[[Value], bool]) -> None:
     if isinstance(subject, ir.Name) and isinstance(value := vm.frame.variables.get(subject.name), Union):
         vm.heap.write(vm.frame.variables, subject.name, filtered(value, fits))
+
+
+def _settle(vm: Machine, subject: ir.Expr, constant: ir.Constant) -> None:
+    """An unknown option of a union that `is None` is `None`. A later test would ask it another question."""
+    if isinstance(subject, ir.Name) and isinstance(vm.frame.variables.get(subject.name), Union):
+        vm.heap.write(vm.frame.variables, subject.name, vm.evaluate(constant))
 
 
 def filtered(value: Value, fits: Callable[[Value], bool]) -> Value:

@@ -36,6 +36,8 @@ class Frame:
     departed: list[tuple[Exit, Changes]] = field(default_factory=list)
     #: From which occurrence on the code runs only if an undecided arm did not leave, and if that is the user's too.
     unsure_from: tuple[int, bool] | None = None
+    #: A call from it, however indirect, was not entered though its source is there.
+    has_skipped: bool = False
     on_yield: Callable[[Value], None] | None = None
     on_return: tuple[Callable[[], None], ...] = ()
 
