@@ -81,6 +81,8 @@ def assumed_call(vm: Machine, callee: Value, *, trusts_defaults: bool = True, bu
             not default or not trusts_defaults or (is_none(default) and not is_transformed)
         ):
             call.keywords[parameter.name] = value
+        elif default:
+            vm.log.took_default = True
     return call
 
 

@@ -123,7 +123,8 @@ def _run_assumed(machines: Machines, start: Start) -> Machine:
 
 def _run_function(machines: Machines, start: Start) -> Machine:
     first = _run_with(machines, start, trusts_defaults=True)
-    if first.log.sites or first.uncalled or first.log.internal_errors or first.effort.steps_left < 0:
+    has_ended_well = not first.log.internal_errors and first.effort.steps_left >= 0
+    if first.log.sites or first.uncalled or not (first.log.took_default and has_ended_well):
         return first
     # A transform may lie behind a flag that is off by default.
     vm = _run_with(machines, start, trusts_defaults=False)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 
 from tlint.machine.machine import Machine
@@ -79,9 +78,10 @@ class LazyNamespace(Namespace):
         if self.frame.parent:
             vm.finder.members_read.add((self.source.path, entry.lines.start))
         try:
-            # We go on after a statement that seems to raise, since we may have misjudged it.
-            with vm.isolated(self.frame), vm.guarded(self.source.path, entry.lines.start), suppress(Raised):
+            with vm.isolated(self.frame), vm.guarded(self.source.path, entry.lines.start):
                 vm.run(entry.statements)
+        except Raised:
+            pass  # We go on, since we may have misjudged it.
         finally:
             self._running = outer
 

@@ -22,9 +22,11 @@ def register(vm: Machine, home: Namespace, fillers: Collection[str], key: str, i
     """Run the statement that hands one of the `fillers` the `key`, or a definition of that name."""
     names = re.compile(rf"\b(?:{'|'.join(map(re.escape, fillers))})\b")
     files, needle = vm.finder.program.files, key.lower().encode()
+    filler_names = [name.encode() for name in fillers]
     for path in _candidates(vm, home.source.path):
         vm.finder.depend_on(path)
-        if not files.is_readable(path) or needle not in files.content(path).lower():
+        content = files.content(path) if files.is_readable(path) else b""
+        if not (any(name in content for name in filler_names) and needle in content.lower()):
             continue
         source = vm.finder.program.source(path)
         entries = source.entries if names.search(source.text) else ()

@@ -56,6 +56,8 @@ class Log:
     flowed: set[Occurrence] = field(default_factory=set)
     #: Something that mattered was known only to the callers of the function where the run began.
     needs_callers: bool = False
+    #: A made-up call left a parameter to its default.
+    took_default: bool = False
     #: The code parsed its command line, so other options might take it elsewhere.
     read_options: bool = False
     #: A transform ran other than a backward pass or a `compile` that may break its graph.
