@@ -82,6 +82,34 @@ def test_a_huge_package_opens_only_the_parts_that_write_a_name(write, tmp_path):
     }
 
 
+def write_huge_package(write, last_lines):
+    stars = "".join(f"from .part{n} import *\n" for n in range(120))
+    main = "import torch\nimport library\ndef run(x):\n    library.smooth(x)\n    torch.vmap(library.rough)(x)"
+    write({f"library/part{n}/__init__.py": f"def other{n}(): ..." for n in range(120)})
+    write({"library/__init__.py": stars + last_lines, "main.py": main})
+
+
+def test_the_last_star_import_of_a_huge_package_wins(write, tmp_path):
+    write_huge_package(write, "from .late import *")
+    write({"library/part3/__init__.py": LOSSES.replace("smooth", "unused"), "library/late.py": "smooth = rough = abs"})
+    assert reported(analyze_folder(tmp_path)) == []
+
+
+def test_a_member_of_a_huge_package_may_pass_on_names_from_outside(write, tmp_path):
+    write_huge_package(write, "")
+    write({"library/part3/__init__.py": "from losses import *", "losses.py": LOSSES})
+    assert reported(analyze_folder(tmp_path)) == [("losses.py", 5, "escape")]
+
+
+def test_a_new_file_in_a_huge_package_is_seen_despite_the_cache(write, tmp_path):
+    write_huge_package(write, "")
+    write({"library/part3/__init__.py": "from .losses import *"})
+    cache = str(tmp_path / "cache")
+    assert reported(analyze_folder(tmp_path, cache_folder=cache)) == []
+    write({"library/part3/losses.py": LOSSES})
+    assert reported(analyze_folder(tmp_path, cache_folder=cache)) == [("losses.py", 5, "escape")]
+
+
 def test_the_project_comes_before_the_environment(write, tmp_path):
     write({"site/library.py": LOSSES, "library.py": "def smooth(x): return x\nrough = smooth", "main.py": MAIN})
     assert reported(analyze_folder(tmp_path)) == []

@@ -134,6 +134,8 @@ def _run_function(machines: Machines, start: Start) -> Machine:
 
 
 def _run_with(machines: Machines, start: Start, *, trusts_defaults: bool) -> Machine:
+    needs_object = not is_static(machines.program.source(start.path).entries, start)
+
     def begin() -> tuple[Machine, tuple[Value, Value | None] | None]:
         vm = machines.new(start)
 
@@ -146,7 +148,6 @@ def _run_with(machines: Machines, start: Start, *, trusts_defaults: bool) -> Mac
 
         return vm, _attempt(vm, start.path, build)
 
-    needs_object = not is_static(machines.program.source(start.path).entries, start)
     vm, built = machines.resume(start, begin, needs_object, trusts_defaults)
     if built:
         _attempt(vm, start.path, partial(_call_by_name, vm, start, *built, trusts_defaults=trusts_defaults))

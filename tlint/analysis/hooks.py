@@ -64,9 +64,8 @@ def train_hook(vm: Machine, cls: Class, method: str) -> None:
     except Raised:
         vm.log.not_checked.setdefault(site, f"`{method}` seems to raise")
         return
-    if root.between and (
-        not is_automatic or module_tree.keeps_graph(owner)
-    ):  # Else a second step would show nothing new.
+    # Else a second step would show nothing new.
+    if root.between and (not is_automatic or module_tree.keeps_graph(owner)):
         for name in root.between:
             _call_own(vm, owner, name)
         step()

@@ -19,6 +19,7 @@ from tlint.machine.snapshot import NotRestorable, Snapshot
 from tlint.models import load_models
 from tlint.models.torch.transforms.declared import wrapper_applying
 from tlint.program.modules import Finder, Program
+from tlint.syntax.places import Place, Snippet
 from tlint.values.kinds import Value
 
 from .request import Request, Target
@@ -67,7 +68,7 @@ def machine_for(program: Program, request: Request, start: Start) -> Machine:
         Effort(budget.in_all, budget.in_libraries, budget.branches_inside),
         BranchBudget(budget.branches_outside),
     )
-
+    vm.at = Place(Snippet(start.path, start.line, ()))
     if request.wrappers:
         vm.declared_wrapper = partial(_declared_wrapper, vm, request.wrappers)
     return vm
@@ -93,7 +94,7 @@ class Machines:
     ) -> None:
         self.program, self.request = program, request
         self._premises, self._watcher = Premises(trusts_defaults=trusts_defaults), watcher
-        self._demand: Counter[Start] = Counter()
+        self._demand: Counter[Hashable] = Counter()
         self._kept: dict[Hashable, _Kept] = {}
         self._in_use: list[_Kept] = []
 

@@ -32,12 +32,12 @@ class Start(NamedTuple):
         return f"{self.path}:{self.line}"
 
     @property
-    def beginning(self) -> Start:
+    def beginning(self) -> tuple[object, ...]:
         """What it has in common with the starts that begin by doing the same."""
         if self.assumed:
-            return self._replace(assumed="any")
+            return self.path, self.name, self.line, self.is_audited
         owner = self.name.rpartition(".")[0]
-        return Start(self.path, owner) if owner and not self.trained_as else self
+        return (self.path, owner) if owner and not self.trained_as else self
 
 
 def holders(entries: Sequence[Entry], lines: Iterable[int], *, in_class: bool = False) -> list[tuple[str, int]]:

@@ -9,6 +9,7 @@ from tlint.program.edits import MethodEdit
 from tlint.vocabulary.findings import Finding, Step
 
 from .results import Result
+from .starts import Start
 
 _STEP_LISTS = [each.name for each in fields(Result) if each.type == "list[Step]"]
 _FINDING_LISTS = ("findings", "presumed_findings")
@@ -40,8 +41,9 @@ def moved(key: str, stored: dict[str, Any], edit: MethodEdit) -> tuple[str, dict
     """Return a result with its lines where an edit has put them. One with findings is left to run again."""
     if any(name in stored for name in _FINDING_LISTS):
         return None
-    _, home, name, first, *rest = key.split("\0")
-    key = key_of((home, name, edit.moved(home, int(first)), *rest))
+    start = dict(zip(Start._fields, key.split("\0")[1:], strict=True))
+    start["line"] = str(edit.moved(start["path"], int(start["line"])))
+    key = key_of(tuple(start.values()))
     steps = {
         name: [step | {"line": edit.moved(step["path"], step["line"])} for step in stored[name]]
         for name in _STEP_LISTS

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
+from bisect import insort
 from collections.abc import Iterator
 from functools import partial
+from operator import itemgetter
 
 from tlint.machine import stubs
 from tlint.machine.machine import Machine
@@ -151,7 +153,7 @@ def run_import(vm: Machine, statement: ir.Import) -> None:
         if isinstance(package, Module) and statement.member and package.path in vm.finder.program.own:
             _submodule(vm, package, statement.member)
     if statement.member == "*":
-        frame.module.star_imports.append(find_module())
+        insort(frame.module.star_imports, (statement.at.snippet.first_line, find_module()), key=itemgetter(0))
     else:
         vm.write(frame.home_of(statement.alias), statement.alias, Deferred(resolve) if frame.namespace else resolve())
 

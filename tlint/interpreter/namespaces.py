@@ -30,8 +30,8 @@ def _binders_of(source: Source) -> dict[str, list[ir.Entry]]:
     return _by_name(source.entries)
 
 
-def _part_imported(entry: ir.Entry) -> str | None:
-    """Return `part` for `from .part import *`."""
+def _member_imported(entry: ir.Entry) -> str | None:
+    """Return `member` for `from .member import *`."""
     first = entry.statements[0] if entry.kind == "import" else None
     return first.module if isinstance(first, ir.Import) and first.level == 1 else None
 
@@ -133,12 +133,12 @@ class LazyNamespace(Namespace):
             self._vm.register(self, fillers, key, lambda: key in table.state)
 
     def _star_entries(self, name: str) -> list[ir.Entry]:
-        """Return the star imports that may bind a name. In a huge package, each part is taken to offer its own."""
+        """Return the star imports that may bind a name. In a huge package, a text search rules out most."""
         entries = self._binders.get("*", [])
         if len(entries) <= MOST_STAR_IMPORTS:
             return entries
-        lacking = self._vm.finder.parts_lacking(self.source, name)
-        return [entry for entry in entries if _part_imported(entry) not in lacking]
+        lacking = self._vm.finder.members_lacking(self.source, name)
+        return [entry for entry in entries if _member_imported(entry) not in lacking]
 
     def _from_star_imports(self, name: str) -> Value | None:
         if name in self._searching or name.startswith("__"):
@@ -147,7 +147,7 @@ class LazyNamespace(Namespace):
         try:
             for entry in () if self.runs_in_order else self._star_entries(name):
                 self.run(entry)
-            for module in reversed(self.star_imports):
+            for _, module in self.star_imports[::-1]:
                 if isinstance(module, Module) and hasattr(builtins, name):
                     continue  # Few packages shadow a builtin, and the search opens every module of theirs.
                 value = self._vm.exported(module, name)

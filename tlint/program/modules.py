@@ -187,10 +187,10 @@ class Finder:
         self.members_read.add((path, EVERY_MEMBER))
         return self.source(path)
 
-    def parts_lacking(self, package: Source, name: str) -> frozenset[str]:
+    def members_lacking(self, package: Source, name: str) -> frozenset[str]:
         texts = self.program.package_texts(_dirname(package.path))
         self.dependencies |= texts.digests
-        return texts.parts_lacking(name)
+        return texts.members_lacking(name)
 
     def follow_on(self, earlier: Finder) -> None:
         """Depend on all that an earlier run from the same start did."""

@@ -78,7 +78,8 @@ class Namespace(ABC):
         self.source = source
         self.entries = entries
         self.frame = Frame(variables, parent, self)
-        self.star_imports: list[Value] = []
+        #: Each with its line, in the order of the file.
+        self.star_imports: list[tuple[int, Value]] = []
         self.runs_in_order = False
 
     @abstractmethod

@@ -21,6 +21,8 @@ from .made_up import Arguments, Variant, Wrapped, is_called
 from .state import keeping_variants
 
 _MOST_TRIED_ALONE = 4
+#: After this many, the other variants are built in their turn, so that the first has steps left for its call.
+_MOST_STEPS_AHEAD = 30_000
 _RAISES, _NO_RESULT = "it seems to raise with the arguments that were made up", "it returns no tensor"
 
 
@@ -41,8 +43,9 @@ def prepare_assumed(vm: Machine, start: Start, owner: Value, callee: Value) -> C
 
     calls = [prepared(Variant())]
     offered = calls[0][0].offered
-    calls += [prepared(Variant(options=True))] if offered.options else []
-    calls += [prepared(offered)] if offered.optionals else []
+    later = [Variant(options=True)] * offered.options + [offered] * bool(offered.optionals)
+    while later and vm.effort.taken < _MOST_STEPS_AHEAD:
+        calls.append(prepared(later.pop(0)))
 
     def run(transforms: list[str]) -> None:
         keeping: dict[Variant, None] = {}
@@ -55,7 +58,7 @@ def prepare_assumed(vm: Machine, start: Start, owner: Value, callee: Value) -> C
                 keeping.update(dict.fromkeys(keeping_variants(arguments, target)))
             return failure
 
-        failures = [attempt(*each) for each in calls]
+        failures = [attempt(*each) for each in calls] + [attempt(*prepared(each)) for each in later]
         if failures[-1] == _RAISES and len(offered.optionals) > 1:  # Some exclude each other.
             alone = (Variant((name,), offered.options) for name in offered.optionals[:_MOST_TRIED_ALONE])
             failures += [attempt(*prepared(each)) for each in alone]
