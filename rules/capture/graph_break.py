@@ -10,7 +10,8 @@ function under `torch.compiler.disable`; other rules report the other errors of 
 
 It is safe behind `torch.compiler.is_compiling()`, inside a custom operator, and where the code asks for the break.
 A project that sets `capture_scalar_outputs`, `capture_dynamic_output_shape_ops`, `reorderable_logging_functions`,
-`ignore_logger_methods`, `allow_rnn` or `trace_autograd_ops` is not told of the breaks that those remove.
+`ignore_logger_methods`, `allow_rnn` or `trace_autograd_ops` is not told of the breaks that those remove. Nothing is
+reported of a call under `set_stance("force_eager")` or `torch._dynamo.config.disable`.
 
 `--unsafe-fixes` puts `is_compiling()` before logging, and `torch.where` in place of a branch that only picks a tensor.
 

@@ -3,7 +3,8 @@
 No optimizer holds it, because it is kept in a plain list or attribute, is built anew in `forward`, or joined or
 replaced the model after the optimizer was built. Or no gradient reaches it, because every path to the loss passes
 `argmax`, `round`, a cast to integers, `sample()`, a collective, or a reentrant checkpoint whose inputs need no
-gradient. A term of the loss that passes such an operation trains nothing.
+gradient. A term of the loss that passes such an operation trains nothing. `tlint audit` also reports an argument
+that is only rounded, is only drawn from with `sample()` where `rsample()` exists, or is skipped where it is all zeros.
 
 It is safe when the code freezes the part, updates it by hand or hides one module in a tuple. `detach` and `no_grad` are
 a fault when they cut off all of an optimizer's parameters, or some of them in a program that loads no weights.
@@ -130,6 +131,6 @@ def check(event: NeverLearns, conditions: Conditions) -> Verdict | None:
     what = what.format(name=event.name, op=event.op)
     if event.leaves_no_gradient:
         return Advice(advice, WORKAROUND).error(level, what, NO_GRADIENT)
-    outcome = "it trains nothing" if event.obstacle in ("term", "argument", "draw") else "it never learns"
+    outcome = "it trains nothing" if event.obstacle in ("term", "argument", "draw", "shortcut") else "it never learns"
     message = f"{what}: {outcome} under `{level.name}`, and torch does not raise"
     return Verdict(Effect.WRONG, message, advice, WORKAROUND)

@@ -236,3 +236,21 @@ def test_a_second_rounding_is_in_the_trace_of_the_first(tmp_path):
     write(tmp_path, "y = self.layer(x).round()\ny = (y * 2).floor()\nreturn y * self.gain")
     (finding,) = analyze_folder(tmp_path).findings
     assert (finding.span.line, [step.line for step in finding.trace if "again" in step.note]) == (10, [11])
+
+
+PICKS = "scores = self.layer(x)\npicked = x[scores[:, 0].argmax()] * self.gain\n"
+
+
+@pytest.mark.parametrize(
+    ("end", "after", "count"),
+    [
+        ("return picked", "", 1),
+        ("return picked", "    def describe(self, x):\n        return self.layer(x)", 1),
+        ("return picked", "    def compute_loss(self, x):\n        return self.layer(x).mean()", 0),
+        ("return (picked, scores) if other else picked", "", 0),
+    ],
+)
+def test_a_layer_that_only_picks_may_learn_elsewhere(tmp_path, end, after, count):
+    write(tmp_path, PICKS + end, after=after)
+    (tmp_path / "net.py").write_text((tmp_path / "net.py").read_text().replace("other=None", "other=False"))
+    assert [rule for *_, rule in reported(analyze_folder(tmp_path))] == ["never-learns"] * count

@@ -1,4 +1,4 @@
-"""Faults under plain `backward` that only an audit reports. torch vouches for each, and for each sound neighbour."""
+"""Faults under plain `backward` that only an audit reports. torch vouches for each fault."""
 
 import pytest
 import torch
@@ -48,7 +48,10 @@ def loses_slope_at_zero(function):
         ("if torch.any((t != 0) & (x != 0)): x = x + t", True),
         ("if not torch.all(t == 0): x = x + t / 2", True),
         ("if t.abs().max() > 1e-8: x = x * (1 + t)", True),
-        ("if t.any(): return x + t", True),
+        ("if (t != 0).any(): return x + t", True),
+        ("if (t != 0).any(): x = x + t.sin() * t.cos()", True),
+        ("if (t != 0).any(): x = x + (t * t).sum()", False),
+        ("if (t != 0).any(): x = x * torch.cos(2 * t)", False),
         ("if (t == 0).all(): return x\n  x = x + t[0]", True),
         ("if t.requires_grad or (t != 0).any(): x = x + t", False),
         ("if (t != 0).any(): x = x * t.sin() / t", False),
@@ -67,6 +70,9 @@ def test_a_shortcut_at_zero(library, statement, is_lost):
     "statement",
     [
         "if (t > 0).all(): x = x + t",
+        "if t.any(): x = torch.where(t, 0 * x, x)",
+        "if (t != 0).any(): x = x * (1 - t.float())",
+        "if (t == 0).any(): return x\n  x = x * t",
         "if (t != 0).any(): y = x * t\n  else: raise ValueError\n  x = x + y",
         "if (t != 0).any(): x = x + torch.nn.functional.mse_loss(x, t)",
     ],
@@ -95,6 +101,7 @@ def test_a_draw_that_could_have_a_gradient(library, result, is_lost):
     [
         ("sample_noise", f"x + {NORMAL}.sample()"),
         ("f", f"{NORMAL}.sample()"),
+        ("f", f"{NORMAL}.sample(), x.sum()"),
         ("f", f"x * {NORMAL}.log_prob({NORMAL}.sample())"),
         ("f", "x + torch.distributions.Normal(t.detach(), 1.0).sample()"),
     ],
@@ -118,3 +125,24 @@ def test_a_buffer_that_keeps_its_graph_under_an_option(library, test):
     assert [each["code"] for each in cell_of(library, faulty)["findings"]] == ["TL1010"]
     assert cell_of(library, mended)["verdict"] == "passes"
     assert cell_of(library, faulty + "    def reset(self): self.spread = torch.ones(())")["verdict"] == "passes"
+
+
+@pytest.mark.parametrize("test", ["self.use_cache", "self.kind == 'decode'"])
+def test_a_cache_for_generating_takes_no_second_step(library, test):
+    assert cell_of(library, STATISTICS.replace("centred", "use_cache").format(test, ""))["verdict"] == "passes"
+
+
+def test_gradients_are_not_counted_for_a_call_that_torch_would_refuse(library):
+    source = """
+class _Gain(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, gain):
+        return x * 2
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * 2, None
+def f(*args):
+    return _Gain.apply(*args)
+"""
+    defined(source)(torch.ones((), requires_grad=True), 2).backward()
+    assert cell_of(library, source)["findings"] == []

@@ -5,14 +5,16 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from tlint.gradients import starved
 from tlint.gradients.certain import is_real_leaf
 from tlint.gradients.roles import Role, role_of
 from tlint.machine.machine import Machine
+from tlint.models.torch.autograd.rehearsal import rehearsal
 from tlint.models.torch.transforms import training
 from tlint.tensors import module_tree
 from tlint.tensors.operands import gather
 from tlint.tensors.presumed import presume_module, presumed_weights
-from tlint.values.graph import DIFFERENTIABLE, Leaf, Passage, upstream
+from tlint.values.graph import DIFFERENTIABLE, Leaf, Link, Passage, upstream
 from tlint.values.kinds import (
     Call,
     Class,
@@ -25,7 +27,7 @@ from tlint.values.signals import Raised
 from tlint.values.tensors import Presumption, Tensor
 from tlint.values.trees import leaves
 
-from .arguments import built, default_call, signature
+from .arguments import assumed_call, built, default_call, signature
 
 #: Enough for a block and its parts. A whole network would only repeat their starts.
 _STEPS_FOR_PARTS = 150
@@ -62,7 +64,20 @@ def train_module(vm: Machine, cls: Class) -> None:
     own = training.leaves_of([*module_tree.parameters(module), *prediction])
     own += _live_weights(vm, [*_unknown_parts(module, Why.CALLER), *backbones], outputs)
     del vm.log.judgements[:]  # The transforms inside it have starts of their own, which assume less.
-    training.train(vm, outputs, own, f"`{cls.name}` is built with its defaults, and trained")
+    link = training.train(vm, outputs, own, f"`{cls.name}` is built with its defaults, and trained")
+    if not vm.learning.blocked.keys() <= vm.learning.reached.keys():
+        _train_other_outputs(vm, module, link)
+
+
+def _train_other_outputs(vm: Machine, module: Instance, link: Link) -> None:
+    """A layer that only picks something for the result may learn from an optional output, or a loss of its own."""
+    entries = (entry for cls in module.cls.mro if cls.members for entry in cls.members.entries)
+    losses = (entry.binds[0] for entry in entries if entry.kind == "def" and "loss" in entry.binds[0].lower())
+    for name in dict.fromkeys(["forward", *losses]):
+        with rehearsal(vm):
+            method = vm.attribute(module, name)
+            result = vm.call(method, assumed_call(vm, method, trusts_defaults=False, builds=False))
+            starved.note_reached(vm, gather(vm, *training.outputs_in(result)).nodes, link, accumulates=True)
 
 
 def _is_loss(vm: Machine, cls: Class, forward: Value) -> bool:

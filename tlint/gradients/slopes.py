@@ -37,8 +37,8 @@ _MOST_NODES = 300
 
 def judge(vm: Machine, node: Node) -> None:
     """Look at a differentiated operation that has just run."""
-    name, first, second, third = parts(node)
-    if name in _ARCS and (clamp := parts(first))[0] in _CLAMPS and (clamp[2] == -1 or clamp[3] == 1):
+    name, first, second, third = made_by(node)
+    if name in _ARCS and (clamp := made_by(first))[0] in _CLAMPS and (clamp[2] == -1 or clamp[3] == 1):
         _mark(vm, node, "clamped")
     elif _is_root(node) and (evidence := _at_zero(first)):
         _mark(vm, node, evidence)
@@ -54,7 +54,7 @@ def judge(vm: Machine, node: Node) -> None:
         _judge_masked(vm, second, first, is_kept=True, only_roots=True)
 
 
-def parts(term: Term) -> tuple[str, Term, Term, Term]:
+def made_by(term: Term) -> tuple[str, Term, Term, Term]:
     """Return the operator that made a value, and its first three arguments."""
     if not (isinstance(term, Node) and term.operation):
         return "", None, None, None
@@ -63,21 +63,21 @@ def parts(term: Term) -> tuple[str, Term, Term, Term]:
 
 
 def _without(term: Term, names: tuple[str, ...]) -> Term:
-    while (made := parts(term))[0] in names:
+    while (made := made_by(term))[0] in names:
         term = made[1]
     return term
 
 
 def _is_root(node: Node) -> bool:
-    name, _, exponent, _ = parts(node)
+    name, _, exponent, _ = made_by(node)
     return name == "sqrt" or (name == "pow" and isinstance(exponent, float) and 0 < exponent < 1)
 
 
 def _at_zero(term: Term) -> Literal["floored", "saturated", "diagonal"] | None:
-    name, first, second, _ = parts(term)
+    name, first, second, _ = made_by(term)
     if name in (*_CLAMPS, "clamp_min") and second == 0:
         return "floored"
-    if name == "sub" and first == 1 and parts(second)[0] in ("sigmoid", "F.sigmoid", "softmax", "F.softmax"):
+    if name == "sub" and first == 1 and made_by(second)[0] in ("sigmoid", "F.sigmoid", "softmax", "F.softmax"):
         return "saturated"
     if name in ("sum", "mean") and isinstance(second, float) and (axes := _pairing_axes(_squared(first))):
         return "diagonal" if second not in axes else None
@@ -85,21 +85,21 @@ def _at_zero(term: Term) -> Literal["floored", "saturated", "diagonal"] | None:
 
 
 def _squared(term: Term) -> Term:
-    name, first, second, _ = parts(term)
+    name, first, second, _ = made_by(term)
     return first if name == "square" or (name == "pow" and second == 2) or (name == "mul" and first is second) else None
 
 
 def _pairing_axes(difference: Term) -> tuple[Term, Term] | None:
     """Return the new axes of `x.unsqueeze(i) - x.unsqueeze(j)`."""
-    name, *sides, _ = parts(difference)
-    one, other = (parts(_without(side, ("expand", "expand_as"))) for side in sides)
+    name, *sides, _ = made_by(difference)
+    one, other = (made_by(_without(side, ("expand", "expand_as"))) for side in sides)
     is_paired = name == "sub" and one[0] == other[0] == "unsqueeze" and one[1] is not None and one[1] is other[1]
     return (one[2], other[2]) if is_paired and None not in (one[2], other[2]) else None
 
 
 def _judge_masked(vm: Machine, mask: Term, value: Term, *, is_kept: bool, only_roots: bool = False) -> None:
     """The value is kept, or dropped, where the mask is true. Its operators still get a zero gradient elsewhere."""
-    name, tested, threshold, _ = parts(mask := _without(mask, _RESHAPES))
+    name, tested, threshold, _ = made_by(mask := _without(mask, _RESHAPES))
     if name in ("bitwise_not", "logical_not") or (name == "sub" and tested == 1):
         inner = threshold if name == "sub" else tested
         _judge_masked(vm, inner, value, is_kept=not is_kept, only_roots=only_roots)
@@ -118,7 +118,7 @@ def _judge_masked(vm: Machine, mask: Term, value: Term, *, is_kept: bool, only_r
     drops_zero = {"gt": threshold >= 0, "ge": threshold > 0, "ne": threshold == 0}.get(kept_if)
     subjects = (tested, _without(tested, ("abs",)))
     for node in _computed_since(value, subjects[1]) if drops_zero else ():
-        operator, first, second, _ = parts(node)
+        operator, first, second, _ = made_by(node)
         argument = second if operator == "div" else first
         has_pole = operator in (*_POLES, "div", "rsqrt") or (
             operator == "pow" and isinstance(second, float) and second < 0
@@ -131,13 +131,15 @@ def _judge_masked(vm: Machine, mask: Term, value: Term, *, is_kept: bool, only_r
 def _judge_bound(vm: Machine, value: Node, tested: Node, kept_if: str, bound: float) -> None:
     """The value is kept on one side of a bound, and its operators fail on the other."""
     subject, is_below = _without(tested, ("abs",)), kept_if in ("lt", "le")
-    if parts(subject)[0] in _SAFE:
+    if made_by(subject)[0] in _SAFE:
         return
     for node in _computed_since(value, subject):
-        operator, first, _, _ = parts(node)
+        operator, first, _, _ = made_by(node)
         distance = ("sub", bound, subject) if is_below else ("sub", subject, bound)
         is_arc = is_below and operator in _ARCS and first is subject and 1 - _SMALL < bound <= 1
-        is_root = _is_root(node) and kept_if not in ("eq", "ne") and tested is subject and parts(first)[:3] == distance
+        is_root = (
+            _is_root(node) and kept_if not in ("eq", "ne") and tested is subject and made_by(first)[:3] == distance
+        )
         if is_below and operator == "exp" and first is subject and bound >= _LARGE:
             _mark(vm, node, "overflow")
         elif is_arc or is_root:
@@ -146,9 +148,9 @@ def _judge_bound(vm: Machine, value: Node, tested: Node, kept_if: str, bound: fl
 
 def _judge_replaced(vm: Machine, value: Term) -> None:
     """The code expects NaNs here. The operator that makes them makes NaN gradients too."""
-    name, *factors, _ = parts(value)
+    name, *factors, _ = made_by(value)
     for node in factors if name == "mul" else [value]:
-        operator, first, second, _ = parts(node)
+        operator, first, second, _ = made_by(node)
         argument = second if operator == "div" else first
         if isinstance(node, Node) and isinstance(argument, Node) and leads_to(vm, [argument], is_real_leaf):
             is_singular = _is_root(node) or operator in (*_POLES, *_ARCS, "div")
@@ -169,7 +171,7 @@ def _may_be_zero(argument: Node, operator: str) -> bool:
     """Say whether nothing before the operator protects it."""
     while not argument.operation and argument.op == "view":
         argument = argument.parents[0]
-    name, first, second, _ = parts(source := _without(argument, _RESHAPES))
+    name, first, second, _ = made_by(source := _without(argument, _RESHAPES))
     is_shifted = name == "add" and not (isinstance(first, Node) and isinstance(second, Node))
     is_known = isinstance(source, Node) and (source.leaf or source.op) and not source.is_guess
     return bool(is_known) and not (name in _SAFE or is_shifted or (name in _NORMS and operator != "div"))

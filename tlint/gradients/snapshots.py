@@ -25,6 +25,12 @@ def taken(vm: Machine, node: Node | None) -> None:
         vm.history.snapshots_taken[vm.at, node.parents[0].leaf] += 1
 
 
+def edited(node: Node | None) -> None:
+    """The entries of a state whose keys are unknown may have been replaced by copies."""
+    if node and node.op == _SNAPSHOT:
+        node.op = "call"
+
+
 def shared_leaf(node: Node) -> Leaf | None:
     """Return the leaf of which this is a detached alias."""
     while node.op in _WORDS and len(node.parents) == 1:

@@ -86,7 +86,7 @@ def check_argument(vm: Machine, roots: Sequence[Node], argument: Leaf, link: Lin
             vm.unchecked("the input is rounded, and then goes to a call that cannot be followed")
 
 
-def check_draws(vm: Machine, roots: Sequence[Node], arguments: Collection[Leaf], link: Link) -> None:
+def check_draws(vm: Machine, roots: Sequence[Node], lost: set[Leaf], link: Link) -> None:
     """A draw need not lose the gradient of its mean and scale. By custom, a function that is called `sample` does."""
     graph = list(upstream(roots, tuple(Passage), arms=vm.arms))
     draws = [node for node in graph if node.op in (NEEDLESS_SAMPLE, "normal")]
@@ -94,7 +94,6 @@ def check_draws(vm: Machine, roots: Sequence[Node], arguments: Collection[Leaf],
         return
     sources = _leaves_behind(in_order(graph))
     near = set(upstream(roots, DIFFERENTIABLE, past_leaves=False, arms=vm.arms))
-    lost = set(arguments) - {node.leaf for node in near}
     for draw in draws:
         is_meant = any(_SAMPLER.search(name) for name in running_functions(draw.made))
         if draw in near and not is_meant and any(lost & sources[each] for each in draw.parents if each in sources):

@@ -7,9 +7,10 @@ from dataclasses import replace
 from tlint.machine.machine import Machine
 from tlint.machine.registry import model
 from tlint.tensors.escapes import copy_memory
+from tlint.tensors.presumed import copy_of_unknown
 from tlint.values.graph import Leaf, Node, guess
 from tlint.values.heap import Store
-from tlint.values.kinds import ITEMS, Call, Dict, Instance, Items, Method, Seq, Union, Value
+from tlint.values.kinds import ITEMS, Call, Dict, Instance, Items, Method, Seq, Union, Unknown, Value
 from tlint.values.tensors import Tensor
 
 
@@ -57,6 +58,8 @@ class _Copier:
             self._copies[value] = replace(
                 value, state=store, overwrites=[], own_node=node, leaf=leaf, received=frozenset(), inferred=None
             )
+        elif isinstance(value, Unknown) and self._is_deep:
+            self._copies[value] = copy_of_unknown(self._vm, value)
         elif isinstance(value, Union):
             return Union(tuple(map(self.copy, value.options)), value.why)
         elif isinstance(value, Method) and self._is_deep:

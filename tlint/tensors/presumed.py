@@ -71,10 +71,17 @@ def prove_numeric(vm: Machine, value: Unknown) -> None:
 
 def absorb(vm: Machine, owner: Unknown, *values: Value) -> None:
     """The values are put into an unknown container or tensor, which then depends on them."""
+    snapshots.edited(owner.node)
     inputs = gather(vm, *values)
     if inputs.nodes:
         carried = frozenset(level for level in inputs.carried if level.mode is not Mode.VMAP)
         vm.heap.set(owner, node=guess(owner.node, *inputs.nodes), carried=owner.carried | carried)
+
+
+def copy_of_unknown(vm: Machine, value: Unknown) -> Unknown:
+    """Data and modules get memory of their own. Anything else, such as a config, still answers as the original does."""
+    has_memory = value.node or (value, _WEIGHTS) in vm.parts
+    return replace(value, node=guess(value.node), owner=None) if has_memory else value
 
 
 def attribute_of_unknown(vm: Machine, owner: Unknown, name: str) -> Value:

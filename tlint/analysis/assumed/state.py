@@ -16,6 +16,8 @@ from .made_up import Arguments, Variant
 
 #: A module with such a method has state on purpose, and its owner lets go of that between steps.
 _LETS_GO = re.compile(r"(?:^|_)(?:reset(?!_param|_running)|detach|clear|init_(?:hidden|state))")
+#: An option that turns on a cache for generating, where nobody takes a step.
+_FOR_INFERENCE = re.compile(r"cach|decod|infer|generat|stream|increment", re.IGNORECASE)
 _MOST_VARIANTS = 2
 _DEEPEST_JOIN = 6
 
@@ -27,7 +29,7 @@ def keeping_variants(arguments: Arguments, target: Value) -> list[Variant]:
         return []
     for _, part in module_tree.walk(owner):
         buffers = (value for name, value in module_tree.members(part) if ("buffer", name) in part.attributes)
-        ways = [arms for value in buffers for arms in _ways_to_keep(arguments.vm, value, _DEEPEST_JOIN)]
+        ways = [arms for value in buffers for arms in _arms_with_graph(arguments.vm, value, _DEEPEST_JOIN)]
         if ways and not (_lets_go(owner) or _lets_go(part)):
             found |= dict.fromkeys(filter(None, (_variant(arguments, arms) for arms in ways if _is_one_path(arms))))
     return sorted(found, key=lambda each: len(each.settings or ()))[:_MOST_VARIANTS]
@@ -42,19 +44,18 @@ def _lets_go(module: Instance) -> bool:
     return any(_LETS_GO.search(name) for entry in entries for name in entry.binds)
 
 
-def _ways_to_keep(vm: Machine, value: Value | Node | None, depth: int) -> Iterator[Arms]:
-    """Yield the arms on which a value has a graph."""
+def _arms_with_graph(vm: Machine, value: Value | Node | None, depth: int) -> Iterator[Arms]:
     if not depth:
         return
     if isinstance(value, Union):
-        yield from (arms for each in value.options for arms in _ways_to_keep(vm, each, depth))
+        yield from (arms for each in value.options for arms in _arms_with_graph(vm, each, depth))
     elif isinstance(value, Tensor) and AUTOGRAD in value.carried and not value.leaf:
-        yield from _ways_to_keep(vm, value.node, depth)
+        yield from _arms_with_graph(vm, value.node, depth)
     elif isinstance(value, Node) and value.made:
         yield value.made.arms
     elif isinstance(value, Node):
         for parent in value.parents:
-            yield from ((*value.arm_to(parent), *arms) for arms in _ways_to_keep(vm, parent, depth - 1))
+            yield from ((*value.arm_to(parent), *arms) for arms in _arms_with_graph(vm, parent, depth - 1))
 
 
 def _variant(arguments: Arguments, arms: Arms) -> Variant | None:
@@ -66,4 +67,6 @@ def _variant(arguments: Arguments, arms: Arms) -> Variant | None:
             settings[arguments.opened[question]] = answer
         elif isinstance(question, Equals) and answer and question.subject in arguments.opened:
             settings[arguments.opened[question.subject]] = str(question.constant)
+    if not is_training and any(_FOR_INFERENCE.search(f"{name} {value}") for name, value in settings.items()):
+        return None
     return Variant(settings=tuple(sorted(settings.items()))) if settings or is_training else None

@@ -130,6 +130,8 @@ class Application:
 
     def _judge_count(self, run: _Rehearsed, link: Link) -> None:
         result, expected = run.result, len(run.inputs)
+        if expected + (not self.setup_context) < _required(self.forward):  # Torch would not have come this far.
+            return
         if isinstance(result, Seq) and result.kind == "tuple" and not result.items.rest:
             returned = result.items.known
         elif isinstance(result, Tensor) and not (result.own_node and result.own_node.is_guess):
@@ -205,6 +207,11 @@ def _detached_copy(vm: Machine, run: _Rehearsed, result: Node) -> Moment | None:
 def _function(method: Value) -> Function | None:
     inner = method.wrapped if isinstance(method, Builtin) else method
     return inner if isinstance(inner, Function) else None
+
+
+def _required(method: Value) -> int:
+    function = _function(method)
+    return sum(each.kind == "positional" and not each.default for each in function.code.parameters) if function else 0
 
 
 def at_return(method: Value, call: Moment) -> Moment:

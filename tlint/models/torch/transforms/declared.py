@@ -79,7 +79,7 @@ def _call_and_train(vm: Machine, name: str, function: Value, call: Call) -> Valu
     weights = weights_of(target.receiver if isinstance(target, Method) else target)
     note = f"`{name}` differentiates the result"
     link = training.train(vm, training.with_gradients(outputs) or outputs, training.leaves_of([*given, *weights]), note)
-    training.check_draws(vm, outputs, given, link)
+    training.check_each_output(vm, result, given, link)
     return result
 
 

@@ -62,14 +62,18 @@ def runs_eagerly(vm: Machine) -> bool:
     return not vm.dynamo.isdisjoint(("eager", "disable"))
 
 
-def _switched(vm: Machine, name: str, is_on: bool | None) -> frozenset[str]:
-    return vm.dynamo | {name} if is_on else vm.dynamo - {name}
+def _switch(vm: Machine, name: str, is_on: bool | None) -> None:
+    vm.heap.set(vm, dynamo=vm.dynamo | {name} if is_on else vm.dynamo - {name})
 
 
 def _scope(vm: Machine, name: str, is_on: bool | None) -> Manager:
     def around(body: Body) -> Value:
-        with vm.setting(dynamo=_switched(vm, name, is_on)):
+        was_on = name in vm.dynamo
+        _switch(vm, name, is_on)
+        try:
             return body(NONE)
+        finally:
+            _switch(vm, name, was_on)
 
     return Manager(around)
 
@@ -77,10 +81,10 @@ def _scope(vm: Machine, name: str, is_on: bool | None) -> Manager:
 @model("torch.compiler", "set_stance")
 @model("torch._dynamo", "set_stance")
 def _set_stance(vm: Machine, call: Call) -> Value:
-    """As a statement of its own it lasts. Else it is a context manager or a decorator."""
+    """As a statement of its own, or assigned, it lasts. Else it is a context manager or a decorator."""
     is_eager = as_str(call.get(0, "stance")) == "force_eager"
-    if isinstance(vm.statement, ir.Evaluate) and vm.statement.value.at is vm.at:
-        vm.heap.set(vm, dynamo=_switched(vm, "eager", is_eager))
+    if isinstance(vm.statement, ir.Evaluate | ir.Assign) and vm.statement.value.at is vm.at:
+        _switch(vm, "eager", is_eager)
     return _scope(vm, "eager", is_eager)
 
 
@@ -92,7 +96,7 @@ def _error_on_graph_break(vm: Machine, call: Call) -> Value:
 @model("torch._dynamo.config", "__setattr__")
 def _configure(vm: Machine, call: Call) -> Value:
     if as_str(call.at(0)) == "disable":
-        vm.heap.set(vm, dynamo=_switched(vm, "disable", as_flag(call.at(1))))
+        _switch(vm, "disable", as_flag(call.at(1)))
     return NONE
 
 

@@ -63,8 +63,10 @@ def train(vm: Machine, outputs: Sequence[Value], meant_to_train: Sequence[Leaf],
     return link
 
 
-def check_draws(vm: Machine, outputs: Sequence[Value], arguments: Sequence[Value], link: Link) -> None:
-    """What is only presumed to be a tensor may be a plain number, as the scale of some noise mostly is."""
-    if with_gradients(outputs):  # Else torch raises, and the function is plainly a source of data.
-        tensors = (each for each in arguments if isinstance(each, Tensor) and not each.presumed)
-        starved.check_draws(vm, gather(vm, *outputs).nodes, leaves_of(tensors), link)
+def check_each_output(vm: Machine, result: Value, arguments: Sequence[Value], link: Link) -> None:
+    """Look for draws. What is only presumed to be a tensor may be a plain number, as the scale of noise mostly is."""
+    tensors = leaves_of(each for each in arguments if isinstance(each, Tensor) and not each.presumed)
+    reached = {node.leaf for node in live(vm, gather(vm, *outputs_in(result)).nodes)}
+    for outputs in map(outputs_in, leaves(result)):
+        if with_gradients(outputs):  # Else it is plainly data, such as an action beside its value.
+            starved.check_draws(vm, gather(vm, *outputs).nodes, set(tensors) - reached, link)
