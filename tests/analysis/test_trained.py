@@ -209,6 +209,9 @@ AT_END = "    def on_train_batch_end(self, *arguments):\n        "
         (CARRY, AT_END + "self.frozen = self.frozen.detach()", None),
         (IN_A_PART, "", "graph-reuse"),
         (IN_A_PART, AT_END + "self.layer.kept = self.layer.kept.detach()", None),
+        (CARRY, "    def backward(self, loss, *others):\n        loss.backward(retain_graph=True)", None),
+        (CARRY, "    @staticmethod\n    def backward(loss):\n        loss.backward(retain_graph=True)", None),
+        (CARRY, "    def backward(self, loss, optimizer, index):\n        loss.backward()", "graph-reuse"),
         (BY_HAND, MANUAL, "step-order"),
         (BY_HAND, MANUAL + AT_END + "self.optimizers().zero_grad()", None),
     ],
@@ -254,3 +257,8 @@ def test_a_layer_that_only_picks_may_learn_elsewhere(tmp_path, end, after, count
     write(tmp_path, PICKS + end, after=after)
     (tmp_path / "net.py").write_text((tmp_path / "net.py").read_text().replace("other=None", "other=False"))
     assert [rule for *_, rule in reported(analyze_folder(tmp_path))] == ["never-learns"] * count
+
+
+def test_a_dummy_loss_replaces_no_parameter(tmp_path):
+    write(tmp_path, "return torch.tensor(0.0, requires_grad=True)", base=LIGHTNING, method="training_step")
+    assert reported(analyze_folder(tmp_path)) == []

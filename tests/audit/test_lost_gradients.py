@@ -136,13 +136,15 @@ def test_gradients_are_not_counted_for_a_call_that_torch_would_refuse(library):
     source = """
 class _Gain(torch.autograd.Function):
     @staticmethod
-    def forward(ctx, x, gain):
+    def forward(x, gain):
         return x * 2
     @staticmethod
+    def setup_context(ctx, inputs, output): ...
+    @staticmethod
     def backward(ctx, grad):
-        return grad * 2, None
-def f(*args):
-    return _Gain.apply(*args)
+        return grad * 2, torch.zeros(())
+def f(*args, **kwargs):
+    return _Gain.apply(*args, **kwargs)[0]
 """
-    defined(source)(torch.ones((), requires_grad=True), 2).backward()
+    defined(source)(torch.ones(2, requires_grad=True), torch.ones(())).backward()
     assert cell_of(library, source)["findings"] == []

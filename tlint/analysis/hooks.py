@@ -43,6 +43,7 @@ def train_hook(vm: Machine, cls: Class, method: str) -> None:
     optimizers = _optimizers(vm, owner, root)
     vm.log.sites.setdefault(site, "backward")
     hook = vm.attribute(owner, method)
+    backward = _own_method(vm, owner, root.backward)
     is_automatic = not root.is_automatic or bool(as_flag(vm.attribute(owner, root.is_automatic)))
     if is_automatic and not optimizers:
         optimizers = [vm.invoke(external("torch.optim.SGD"), vm.seq("list", module_tree.parameters(owner)))]
@@ -54,7 +55,11 @@ def train_hook(vm: Machine, cls: Class, method: str) -> None:
             if root.takes_model:
                 _trust_weights(vm, call.at(0))
             vm.at = site
-            vm.invoke(external("torch.autograd.backward"), loss)
+            if backward:  # An older framework also passes the optimizer and its index.
+                others = assumed_call(vm, backward)
+                vm.call(backward, others.with_positional([loss, *others.positional[1:]]))
+            else:
+                vm.invoke(external("torch.autograd.backward"), loss)
             for optimizer in optimizers:
                 vm.invoke(vm.attribute(optimizer, "step"))
                 vm.invoke(vm.attribute(optimizer, "zero_grad"))
@@ -84,9 +89,14 @@ def _framework_name(cls: Class) -> str:
     return f"{(module or '').partition('.')[0]}.{cls.name.rpartition('.')[2]}"
 
 
-def _call_own(vm: Machine, owner: Instance, name: str) -> Value | None:
+def _own_method(vm: Machine, owner: Instance, name: str) -> Value | None:
     method = vm.member(owner.cls, name, owner)
-    if isinstance(method, Method) and isinstance(method.function, Function) and vm.is_own(method.function.code.at):
+    function = method.function if isinstance(method, Method) else method
+    return method if isinstance(function, Function) and vm.is_own(function.code.at) else None
+
+
+def _call_own(vm: Machine, owner: Instance, name: str) -> Value | None:
+    if method := _own_method(vm, owner, name):
         with suppress(Raised), vm.setting(initialising=True):
             return vm.call(method, assumed_call(vm, method))
     return None

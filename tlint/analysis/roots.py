@@ -22,6 +22,8 @@ class Root:
     between: tuple[str, ...] = ()
     #: The first argument of the methods is the model.
     takes_model: bool = False
+    #: The method that is given the loss to differentiate, where the user's class defines it.
+    backward: str = ""
 
 
 ROOTS = (
@@ -39,6 +41,7 @@ ROOTS = (
             "on_train_batch_end",
             "on_train_batch_start",
         ),
+        backward="backward",
     ),
     Root("transformers.Trainer", ("compute_loss",), optimizers="create_optimizer", takes_model=True),
 )

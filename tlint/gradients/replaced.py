@@ -26,6 +26,7 @@ def note_step(vm: Machine, optimizer: Value) -> None:
     is_held = any(not each.isdisjoint(node.leaf for node in behind) for each in learning.optimizers.values())
     is_starved = any(leaf in learning.blocked and leaf not in learning.reached for leaf in held)
     if not (is_held or is_starved or any(node.is_guess for node in behind)):
-        trained = (node.leaf for node in in_order(live(vm, last.roots)) if node.leaf)
+        # A loss that is itself a leaf is a dummy.
+        trained = (node.leaf for node in in_order(live(vm, last.roots)) if node.leaf and node not in last.roots)
         newer = (leaf for leaf in trained if leaf.made and leaf.made.time > filled_at)
         learning.replacements.update(dict.fromkeys(islice(newer, 1), optimizer))

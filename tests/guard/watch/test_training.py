@@ -20,6 +20,7 @@ NEED_A_CLAIM = (
     "The function reads the variable of a loop of unknown length",
     "The best state is saved",
     "A module that is not known",
+    "an unknown module's state",
     "under `grad`",
     "So does `jvp`",
     "A part that keeps its random weights",
