@@ -11,7 +11,8 @@ perturbation, is taken for a constant on purpose, and so is an explicit `create_
 
 `no_grad` does not stop a tangent, so forward mode differentiates a part that reverse mode takes for a constant.
 
-The rest is safe outside the transform, and under `torch.compile` without `fullgraph`. From torch 2.13 on,
+The rest is safe outside the transform, and under `torch.compile` without `fullgraph`. `fullgraph=True` does
+trace `backward()` and `torch.autograd.grad` in a project that sets `trace_autograd_ops`. From torch 2.13 on,
 `checkpoint(..., use_reentrant=False)` works under `vmap`, `jvp` and `functionalize`.
 
 ## Faulty
@@ -117,4 +118,5 @@ def _untraceable(call: AutogradCall, torch: TorchVersion) -> Level | None:
         return None
     if call.call == "backward" and torch >= (2, 13) and (level := loose_export(call, torch)):
         return level
-    return one_graph(call, torch)
+    level = one_graph(call, torch)
+    return None if level and "autograd" in level.settings and call.call in ("grad", "backward") else level

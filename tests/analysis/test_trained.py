@@ -262,3 +262,43 @@ def test_a_layer_that_only_picks_may_learn_elsewhere(tmp_path, end, after, count
 def test_a_dummy_loss_replaces_no_parameter(tmp_path):
     write(tmp_path, "return torch.tensor(0.0, requires_grad=True)", base=LIGHTNING, method="training_step")
     assert reported(analyze_folder(tmp_path)) == []
+
+
+def test_optimizers_that_are_alternatives_do_not_clear_each_others_gradients(tmp_path):
+    after = """\
+    def configure_optimizers(self):
+        if self.hparams.is_plain:
+            return {"optimizer": torch.optim.Adam(self.parameters())}
+        return Wrapper(self.parameters(), {})
+class Wrapper(torch.optim.Optimizer):
+    def step(self, closure=None):
+        return self.inner.step(closure)"""
+    write(tmp_path, "return (self.layer(x) * self.gain).sum()", base=LIGHTNING, method="training_step", after=after)
+    assert reported(analyze_folder(tmp_path)) == []
+
+
+@pytest.mark.parametrize(("key", "rules"), [("image", ["inplace"]), ("mask", [])])
+def test_each_entry_of_a_batch_has_memory_of_its_own(tmp_path, key, rules):
+    write(tmp_path, f"y = self.layer(x['image'])\nx[{key!r}][0] = 0\nreturn y * self.gain")
+    (tmp_path / "net.py").write_text((tmp_path / "net.py").read_text().replace("x, ", "x: dict[str, torch.Tensor], "))
+    assert [rule for *_, rule in reported(analyze_folder(tmp_path))] == rules
+
+
+def test_what_may_be_a_packed_sequence_has_a_field_called_data(tmp_path):
+    body = """\
+        y = self.layer(x)
+        parts = [nn.utils.rnn.pack_padded_sequence(y, [1])]
+        if x.sum() > 0:
+            y = nn.utils.rnn.pack_padded_sequence(y, [1])
+        if x.mean() > 0:
+            parts += [y]
+        return torch.cat([each.data for each in parts]) * self.gain"""
+    write(tmp_path, body)
+    assert reported(analyze_folder(tmp_path)) == []
+
+
+@pytest.mark.parametrize(("method", "count"), [("log_prob", 0), ("rescale", 1)])
+def test_what_weighs_an_unknown_likelihood_is_an_advantage(tmp_path, method, count):
+    write(tmp_path, f"y = self.layer(x)\nreturn (other.{method}(y) * float(y[0] * self.gain)).sum() + self.gain")
+    (tmp_path / "net.py").write_text((tmp_path / "net.py").read_text().replace("other=None", "other"))
+    assert len(reported(analyze_folder(tmp_path))) == count

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from itertools import product
 
 from tlint.machine.machine import Machine
 from tlint.machine.registry import external
@@ -60,9 +61,8 @@ def train_hook(vm: Machine, cls: Class, method: str) -> None:
                 vm.call(backward, others.with_positional([loss, *others.positional[1:]]))
             else:
                 vm.invoke(external("torch.autograd.backward"), loss)
-            for optimizer in optimizers:
-                vm.invoke(vm.attribute(optimizer, "step"))
-                vm.invoke(vm.attribute(optimizer, "zero_grad"))
+            for name, optimizer in product(("step", "zero_grad"), optimizers):  # They may hold the same parameters.
+                vm.invoke(vm.attribute(optimizer, name))
 
     try:
         step()

@@ -69,7 +69,7 @@ def find_attribute(vm: Machine, owner: Value, name: str) -> Value | None:
     if isinstance(owner, Unknown):
         return presumed.attribute_of_unknown(vm, owner, name)
     if isinstance(owner, Union):
-        found_all = [find_attribute(vm, each, name) for each in owner.options if not is_none(each)]
+        found_all = [find_attribute(vm, each, name) for each in _likely_owners(owner, name)]
         return picked(vm.join(filter(None, found_all)), owner.why) if any(found_all) else None
     if isinstance(owner, Seq | Dict):
         return _of_container(vm, owner, name)
@@ -82,6 +82,12 @@ def find_attribute(vm: Machine, owner: Value, name: str) -> Value | None:
     if isinstance(owner, Slice) and name in ("start", "stop", "step"):
         return owner.bounds[("start", "stop", "step").index(name)]
     return _of_callable(vm, owner, name)
+
+
+def _likely_owners(owner: Union, name: str) -> list[Value]:
+    """Where one option is a record with a field `data`, such as a packed sequence, that field is meant."""
+    is_field = name == "data" and any(isinstance(each, Instance) and name in each.attributes for each in owner.options)
+    return [each for each in owner.options if not (is_none(each) or (is_field and isinstance(each, Tensor)))]
 
 
 def _of_container(vm: Machine, owner: Seq | Dict, name: str) -> Value | None:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 from tlint.machine.machine import Machine
 from tlint.machine.registry import model
-from tlint.values.graph import guess
+from tlint.values.graph import PossibleAlias, guess
 from tlint.values.join import ONE_OF_MANY
 from tlint.values.kinds import (
     NONE,
@@ -100,6 +101,11 @@ def lookup(vm: Machine, source: Dict, key: Value) -> tuple[Value | None, bool]:
     return picked(vm.join(candidates), why) if candidates else None, False
 
 
+def _entry_of_many(vm: Machine, rest: Tensor, key: Const) -> Value:
+    """One tensor stands for the entries that are not known, but each key has memory of its own."""
+    return vm.parts.setdefault((rest, (key.value,)), replace(rest, overwrites=PossibleAlias(rest.overwrites)))
+
+
 def read(vm: Machine, source: Dict, key: Value) -> Value:
     found, _ = lookup(vm, source, key)
     if found is None and source.factory:
@@ -108,6 +114,8 @@ def read(vm: Machine, source: Dict, key: Value) -> Value:
         raise Raised("KeyError")
     if found is None:
         vm.fail("KeyError")
+    if isinstance(found, Tensor) and found is source.state.get(REST) and isinstance(key, Const):
+        return _entry_of_many(vm, found, key)
     return found or Unknown("an entry that is not there")
 
 

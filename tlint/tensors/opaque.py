@@ -72,6 +72,8 @@ def call_value(vm: Machine, callee: Unknown, call: Call) -> Value:
         vm.log.needs_callers = True
     why = max(callee.why, why_of(*call.values))
     result = call_unknown(vm, callee.what, call, why, [callee, weights or NONE])
+    if name == "log_prob" and result.node:  # What it is multiplied by is an advantage.
+        result.node = Node((result.node,), op=name)
     if owner and (name in _MUTATORS or (name.endswith("_") and not name.endswith("__"))):
         presumed.absorb(vm, owner, *call.values)
     return result

@@ -87,6 +87,8 @@ def _grad(row: TransformRow, vm: Machine, call: Call) -> Value:
     occurrence = emit_call(vm, "grad", "torch.autograd.grad", outputs, inputs, create_graph)
     _differentiate(vm, row.name, outputs, inputs, frees=not _keeps_graph(row, call))
     sources = gather(vm, outputs, call.at(2, "grad_outputs"))
+    if create_graph and not (vm.stack or AUTOGRAD in sources.carried):  # Torch raises unless the inputs are behind it.
+        sources = gather(vm, outputs, call.at(2, "grad_outputs"), inputs)
     if create_graph:
         reach.run_custom_backwards(vm, sources.nodes, frozenset())
         sources.nodes += passes.second_order(vm, sources.nodes, _own_nodes(inputs))
