@@ -11,9 +11,9 @@ perturbation, is taken for a constant on purpose, and so is an explicit `create_
 
 `no_grad` does not stop a tangent, so forward mode differentiates a part that reverse mode takes for a constant.
 
-The rest is safe outside the transform, and under `torch.compile` without `fullgraph`. `fullgraph=True` does
-trace `backward()` and `torch.autograd.grad` in a project that sets `trace_autograd_ops`. From torch 2.13 on,
-`checkpoint(..., use_reentrant=False)` works under `vmap`, `jvp` and `functionalize`.
+The rest is safe outside the transform, and under `torch.compile` without `fullgraph`. Nor is a project that sets
+`trace_autograd_ops` told of `backward()`, `torch.autograd.grad` or `requires_grad_()` under `fullgraph=True`. From
+torch 2.13 on, `checkpoint(..., use_reentrant=False)` works under `vmap`, `jvp` and `functionalize`.
 
 ## Faulty
 
@@ -65,6 +65,7 @@ NO_CHECKPOINT = Advice(
     "turn the model's gradient checkpointing off",
 )
 DETACH = Advice("`.detach()` the values that should be constant", "differentiate this call in reverse mode")
+TRACED_ON_REQUEST = ("grad", "backward", "requires_grad")
 ERRORS = (
     "backward() called inside a functorch transform",
     "You are attempting to call Tensor.requires_grad_()",
@@ -119,4 +120,4 @@ def _untraceable(call: AutogradCall, torch: TorchVersion) -> Level | None:
     if call.call == "backward" and torch >= (2, 13) and (level := loose_export(call, torch)):
         return level
     level = one_graph(call, torch)
-    return None if level and "autograd" in level.settings and call.call in ("grad", "backward") else level
+    return None if level and "autograd" in level.settings and call.call in TRACED_ON_REQUEST else level

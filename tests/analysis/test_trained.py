@@ -5,6 +5,11 @@ from textwrap import dedent, indent
 import pytest
 
 from tlint.analysis.request import Target
+from tlint.models.torch.transforms.training import leaves_of
+from tlint.values.graph import Leaf, Node
+from tlint.values.heap import Heap
+from tlint.values.paths import Arm
+from tlint.values.tensors import Tensor
 
 from .projects import SITE, analyze_folder, reported
 
@@ -250,6 +255,7 @@ PICKS = "scores = self.layer(x)\npicked = x[scores[:, 0].argmax()] * self.gain\n
         ("return picked", "", 1),
         ("return picked", "    def describe(self, x):\n        return self.layer(x)", 1),
         ("return picked", "    def compute_loss(self, x):\n        return self.layer(x).mean()", 0),
+        ("return picked", "    def training_step(self, x):\n        return self.layer(x).mean()", 0),
         ("return (picked, scores) if other else picked", "", 0),
     ],
 )
@@ -302,3 +308,11 @@ def test_what_weighs_an_unknown_likelihood_is_an_advantage(tmp_path, method, cou
     write(tmp_path, f"y = self.layer(x)\nreturn (other.{method}(y) * float(y[0] * self.gain)).sum() + self.gain")
     (tmp_path / "net.py").write_text((tmp_path / "net.py").read_text().replace("other=None", "other"))
     assert len(reported(analyze_folder(tmp_path))) == count
+
+
+def test_a_leaf_is_met_once_however_many_joins_lead_to_it():
+    leaf = Leaf()
+    node = Node(leaf=leaf)
+    for _ in range(12):
+        node = Node((node, Node((node, Node()), choice=Arm(object(), True))), choice=Arm(object(), True))
+    assert leaves_of([Tensor(Heap().new_store(()), [], frozenset(), node)]) == [leaf]

@@ -31,6 +31,7 @@ from .arguments import assumed_call, built, default_call, signature
 
 #: Enough for a block and its parts. A whole network would only repeat their starts.
 _STEPS_FOR_PARTS = 150
+_GIVES_LOSS = re.compile(r"loss|train(ing)?_step", re.IGNORECASE)
 _LOSS = re.compile(r"(?:Loss|Criterion|CrossEntropy)(?:[\dV_]\w*)?$")
 #: A loss may take these first, and nobody differentiates by them.
 _TARGET = re.compile(r"target|label|true|^gt|_gt$|mask|^y$")
@@ -72,7 +73,7 @@ def train_module(vm: Machine, cls: Class) -> None:
 def _train_other_outputs(vm: Machine, module: Instance, link: Link) -> None:
     """A layer that only picks something for the result may learn from an optional output, or a loss of its own."""
     entries = (entry for cls in module.cls.mro if cls.members for entry in cls.members.entries)
-    losses = (entry.binds[0] for entry in entries if entry.kind == "def" and "loss" in entry.binds[0].lower())
+    losses = (entry.binds[0] for entry in entries if entry.kind == "def" and _GIVES_LOSS.search(entry.binds[0]))
     for name in dict.fromkeys(["forward", *losses]):
         with rehearsal(vm):
             method = vm.attribute(module, name)

@@ -71,6 +71,12 @@ def write(vm: Machine, recording: Recording, owner: Instance, name: str, value: 
     source, varying = _source(owner, name), varies(value)
     slot = recording.slots.setdefault(source, Slot())
     op = _operator_of(vm.statement) if varying and source in varying.sources else None
+    earlier, slot.operator = slot.operator, op
+    if {earlier, op} == {"add", "sub"}:  # A depth goes up and down again, and ends as it began.
+        slot.writes.clear()
+        slot.operator = None
+        _blame(recording, source, None)
+        return
     kind: Literal["tensor", "buffer", "number", "other"] = "number" if op else "other"
     if isinstance(value, Tensor):
         kind = "buffer" if ("buffer", name) in owner.attributes else "tensor"

@@ -117,6 +117,8 @@ class Slot:
     #: The writes that follow a read, each with its value.
     writes: list[tuple[Occurrence, Value]] = field(default_factory=list)
     number: Constant = field(default_factory=Constant)
+    #: The operator by which the last write changed a number.
+    operator: str | None = None
 
 
 @dataclass(eq=False)

@@ -26,8 +26,11 @@ def differentiable(vm: Machine, value: Value) -> Value:
 
 def leaves_of(values: Iterable[Value]) -> list[Leaf]:
     nodes = [each.own_node for value in values for each in leaves(value) if isinstance(each, Tensor)]
+    seen = set(nodes)
     for node in nodes:
-        nodes += node.parents if node and node.choice and not node.leaf else ()  # Each arm has made its own.
+        if node and node.choice and not node.leaf:  # Each arm has made its own.
+            nodes += [each for each in node.parents if each not in seen]
+            seen.update(node.parents)
     return [node.leaf for node in nodes if node and node.leaf]
 
 
