@@ -316,3 +316,22 @@ def test_a_leaf_is_met_once_however_many_joins_lead_to_it():
     for _ in range(12):
         node = Node((node, Node((node, Node()), choice=Arm(object(), True))), choice=Arm(object(), True))
     assert leaves_of([Tensor(Heap().new_store(()), [], frozenset(), node)]) == [leaf]
+
+
+def test_named_layers_that_may_lack_their_first_are_in_no_known_order(tmp_path):
+    after = """\
+        from collections import OrderedDict
+        class Block(Net):
+            def __init__(self, count):
+                super().__init__(3)
+                self.units = nn.ModuleList()
+                for n in range(count):
+                    named = [("norm", nn.BatchNorm1d(3)), ("relu", nn.ReLU(inplace=True)), ("mix", nn.Linear(3, 3))]
+                    self.units.append(nn.Sequential(OrderedDict(named if n != 0 else named[2:])))
+            def forward(self, x):
+                shortcut = self.layer(x)
+                for unit in self.units:
+                    x = unit(x) + shortcut
+                return x * self.gain"""
+    write(tmp_path, "return self.layer(x)", after=dedent(after))
+    assert reported(analyze_folder(tmp_path)) == []

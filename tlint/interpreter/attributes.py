@@ -197,6 +197,14 @@ def _of_callable(vm: Machine, owner: Value, name: str) -> Value | None:
     return Unknown(f"`.{name}`")
 
 
+def _own_storage(vm: Machine, module: Instance, name: str) -> Value | None:
+    """Return the `__setattr__` of a module that may keep this attribute elsewhere, as a neuron does its memory."""
+    if vm.initialising or name in module.attributes:
+        return None
+    getter, setter = (vm.member(module.cls, each) for each in ("__getattr__", "__setattr__"))
+    return setter if isinstance(getter, Function) and isinstance(setter, Function) else None
+
+
 def set_attribute(vm: Machine, owner: Value, name: str, value: Value) -> None:
     if isinstance(owner, Instance | Tensor) and owner.cls and owner.cls.members:
         found = vm.member(owner.cls, name)
@@ -213,6 +221,9 @@ def set_attribute(vm: Machine, owner: Value, name: str, value: Value) -> None:
         if setter := vm.member(owner.cls, "__setattr__", owner):
             vm.invoke(setter, Const(name), value)
             return
+    if module_tree.is_module(owner) and (setter := _own_storage(vm, owner, name)):
+        vm.invoke(setter, owner, Const(name), value)
+        return
     if vm.recording and isinstance(owner, Instance):
         state.write(vm, vm.recording, owner, name, value)
     if isinstance(owner, Union):

@@ -300,9 +300,17 @@ def _super(vm: Machine, call: Call) -> Value:
 
 @model("builtins", "staticmethod classmethod property")
 @model("functools", "cached_property")
-@model("torch.distributions.utils", "lazy_property")
 def _descriptor(vm: Machine, call: Call) -> Value:
-    return Descriptor(call.member.replace("lazy", "cached"), call.at(0, "fget"), call.get(1, "fset"))
+    return Descriptor(call.member, call.at(0, "fget"), call.get(1, "fset"))
+
+
+@model("torch.distributions.utils", "lazy_property")
+def _lazy_property(vm: Machine, call: Call) -> Value:
+    def compute(given: Call) -> Value:
+        with vm.setting(grad_enabled=True):
+            return vm.call(call.at(0), given)
+
+    return Descriptor("cached_property", Builtin(call.member, compute, call.at(0)), None)
 
 
 @model("builtins", "slice")
