@@ -22,13 +22,13 @@ class {name}({base}):
         self.layer = nn.Linear(width, 3)
         self.gain = nn.Parameter(torch.ones(()))
         self.frozen = frozen
-    def {method}(self, x, other=None):
+    def {method}(self, {inputs}):
 """
 CUT = "return self.layer(x) * self.gain.item()"
 
 
-def write(folder, body, name="Net", base="nn.Module", method="forward", after=""):
-    text = NET.format(name=name, base=base, method=method) + indent(dedent(body), " " * 8) + "\n" + after
+def write(folder, body, name="Net", base="nn.Module", method="forward", after="", inputs="x, other=None"):
+    text = NET.format(name=name, base=base, method=method, inputs=inputs) + indent(dedent(body), " " * 8) + "\n" + after
     if base != "nn.Module":
         text = text.replace("import torch\n", f"import torch, {base.partition('.')[0]}\n")
     (folder / "net.py").write_text(text)
@@ -260,8 +260,7 @@ PICKS = "scores = self.layer(x)\npicked = x[scores[:, 0].argmax()] * self.gain\n
     ],
 )
 def test_a_layer_that_only_picks_may_learn_elsewhere(tmp_path, end, after, count):
-    write(tmp_path, PICKS + end, after=after)
-    (tmp_path / "net.py").write_text((tmp_path / "net.py").read_text().replace("other=None", "other=False"))
+    write(tmp_path, PICKS + end, after=after, inputs="x, other=False")
     assert [rule for *_, rule in reported(analyze_folder(tmp_path))] == ["never-learns"] * count
 
 
@@ -285,8 +284,8 @@ class Wrapper(torch.optim.Optimizer):
 
 @pytest.mark.parametrize(("key", "rules"), [("image", ["inplace"]), ("mask", [])])
 def test_each_entry_of_a_batch_has_memory_of_its_own(tmp_path, key, rules):
-    write(tmp_path, f"y = self.layer(x['image'])\nx[{key!r}][0] = 0\nreturn y * self.gain")
-    (tmp_path / "net.py").write_text((tmp_path / "net.py").read_text().replace("x, ", "x: dict[str, torch.Tensor], "))
+    body = f"y = self.layer(x['image'])\nx[{key!r}][0] = 0\nreturn y * self.gain"
+    write(tmp_path, body, inputs="x: dict[str, torch.Tensor], other=None")
     assert [rule for *_, rule in reported(analyze_folder(tmp_path))] == rules
 
 
@@ -305,8 +304,8 @@ def test_what_may_be_a_packed_sequence_has_a_field_called_data(tmp_path):
 
 @pytest.mark.parametrize(("method", "count"), [("log_prob", 0), ("rescale", 1)])
 def test_what_weighs_an_unknown_likelihood_is_an_advantage(tmp_path, method, count):
-    write(tmp_path, f"y = self.layer(x)\nreturn (other.{method}(y) * float(y[0] * self.gain)).sum() + self.gain")
-    (tmp_path / "net.py").write_text((tmp_path / "net.py").read_text().replace("other=None", "other"))
+    body = f"y = self.layer(x)\nreturn (other.{method}(y) * float(y[0] * self.gain)).sum() + self.gain"
+    write(tmp_path, body, inputs="x, other")
     assert len(reported(analyze_folder(tmp_path))) == count
 
 

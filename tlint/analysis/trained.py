@@ -72,9 +72,8 @@ def train_module(vm: Machine, cls: Class) -> None:
 
 def _train_other_outputs(vm: Machine, module: Instance, link: Link) -> None:
     """A layer that only picks something for the result may learn from an optional output, or a loss of its own."""
-    entries = (entry for cls in module.cls.mro if cls.members for entry in cls.members.entries)
-    losses = (entry.binds[0] for entry in entries if entry.kind == "def" and _GIVES_LOSS.search(entry.binds[0]))
-    for name in dict.fromkeys(["forward", *losses]):
+    methods = (entry.binds[0] for entry in module.cls.all_entries() if entry.kind == "def")
+    for name in dict.fromkeys(["forward", *filter(_GIVES_LOSS.search, methods)]):
         with rehearsal(vm):
             method = vm.attribute(module, name)
             result = vm.call(method, assumed_call(vm, method, trusts_defaults=False, builds=False))

@@ -12,7 +12,6 @@ from tlint.tensors.traced_sizes import size_along
 from tlint.torch_facts.tables import tracer_outcomes
 from tlint.values.graph import flat, merge
 from tlint.values.kinds import Call, Plain, Seq, Value
-from tlint.values.paths import answers
 from tlint.values.tensors import Tensor
 from tlint.values.trees import leaves, tensors_in
 from tlint.values.varying import Freeze, Varying
@@ -129,6 +128,6 @@ def _check_traceable(vm: Machine, name: str, call: Call) -> None:
     if refused_by := frozenset(each for each in tracers if outcomes[each] != "ok"):
         op = name.removeprefix("builtins.").replace("logging.Logger", "logger").replace("torch.Tensor", "")
         kinds = [kind for kind, names in _KINDS.items() if name.startswith(names)]
-        if "logging" in kinds and any(question in vm.log.settings for question in answers(vm.arms)):
+        if "logging" in kinds and vm.log.is_behind_setting(vm.arms):
             return  # Whoever turns on a debug switch is not after one graph.
         vm.emit(Untraceable(stack=vm.stack, op=op, kind=kinds[0] if kinds else "other", refused_by=refused_by))

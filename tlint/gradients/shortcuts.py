@@ -71,9 +71,10 @@ def _is_zero(term: Node | float | None, subject: Node) -> bool:
 def _is_skipped(roots: Sequence[Node], graph: Sequence[Node], subject: Node, arm: Arm) -> bool:
     """Say whether the subject is used on that arm alone, and in a way that needs no guard against zero."""
     inside = {node for node in graph if node.made and holds(arm, node.made.arms)}
-    derived, sloped = _dependents(in_order(graph), subject)
+    ordered = in_order(graph)
+    derived, sloped = _dependents(ordered, subject)
     outside = set(roots) - inside
-    for node in reversed(in_order(graph)):
+    for node in reversed(ordered):
         if node in outside and node.passage is Passage.OPEN:
             outside.update(each for each in node.parents if each not in inside)
     # Without a join, the other arm raises.

@@ -9,7 +9,6 @@ from tlint.machine.learning import Blocked, Reached
 from tlint.machine.machine import Machine
 from tlint.syntax.places import Place
 from tlint.values.graph import DIFFERENTIABLE, Leaf, Link, Node, Passage, in_order, now, upstream
-from tlint.values.paths import answers
 from tlint.values.tensors import AUTOGRAD
 from tlint.vocabulary.learning import NeverLearns, NonLeaf, Obstacle
 
@@ -64,7 +63,7 @@ def note_constant(vm: Machine, roots: Sequence[Node], link: Link, *, accumulates
     made = roots[0].made if len(roots) == 1 and roots[0].op == "no_grad" else None
     if not (made and made.arms == vm.arms and vm.premises.sees_whole_program) or vm.catching:
         return
-    if any(question in vm.log.settings for question in answers(vm.arms)):
+    if vm.log.is_behind_setting(vm.arms):
         return  # The setting that leads here may also be the one that keeps gradients on.
     behind = {node.leaf for node in upstream(roots, tuple(Passage), arms=vm.arms) if is_real_leaf(node)}
     if not accumulates or not behind.isdisjoint(vm.learning.reached):

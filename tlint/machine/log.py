@@ -9,6 +9,7 @@ from tlint.judging.rulebook import judge
 from tlint.syntax import ir
 from tlint.syntax.places import Place
 from tlint.values.graph import Link, Occurrence
+from tlint.values.paths import Arms, answers
 from tlint.vocabulary.events import Event
 from tlint.vocabulary.findings import Effect, Step, Verdict
 from tlint.vocabulary.rule import Conditions, Rule
@@ -62,6 +63,9 @@ class Log:
     read_options: bool = False
     #: A transform ran other than a backward pass or a `compile` that may break its graph.
     saw_strict_transform: bool = False
+
+    def is_behind_setting(self, arms: Arms) -> bool:
+        return any(question in self.settings for question in answers(arms))
 
     def follow_on(self, earlier: Log) -> None:
         """Take in an earlier run from the same start, which came to no transform."""

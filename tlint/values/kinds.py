@@ -169,6 +169,10 @@ class Class(Value):
     fields: tuple[str, ...] = ()
     metaclass: Class | None = None
 
+    def all_entries(self) -> list[ir.Entry]:
+        """Return the statements of its body and of its bases' bodies, without running them."""
+        return [entry for each in self.mro if each.members for entry in each.members.entries]
+
 
 @dataclass(slots=True, eq=False)
 class Instance(Value):

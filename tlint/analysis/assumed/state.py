@@ -40,8 +40,7 @@ def _is_one_path(arms: Arms) -> bool:
 
 
 def _lets_go(module: Instance) -> bool:
-    entries = (entry for each in module.cls.mro if each.members for entry in each.members.entries)
-    return any(_LETS_GO.search(name) for entry in entries for name in entry.binds)
+    return any(_LETS_GO.search(name) for entry in module.cls.all_entries() for name in entry.binds)
 
 
 def _arms_with_graph(vm: Machine, value: Value | Node | None, depth: int) -> Iterator[Arms]:

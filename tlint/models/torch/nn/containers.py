@@ -69,11 +69,12 @@ def _initialise(vm: Machine, call: Call) -> Value:
     if isinstance(content, Dict):
         if first and not is_none(first):
             dicts.update(vm, content, first)
-    elif first and isinstance(named := unwrapped(first), Dict) and REST in named.state:  # Their order is not known.
-        sequences.extend(vm, content, vm.seq("list", (), vm.join(named.state.values())))
-    elif first and isinstance(named, Dict):
-        for key, value in named.state.items():
-            vm.write(self_of(vm, call).attributes, key if isinstance(key, str) else module_tree.OTHERS, value)
+    elif first and isinstance(named := unwrapped(first), Dict):
+        if REST in named.state:  # Their order is not known.
+            sequences.extend(vm, content, vm.seq("list", (), vm.join(named.state.values())))
+        else:
+            for key, value in named.state.items():
+                vm.write(self_of(vm, call).attributes, key if isinstance(key, str) else module_tree.OTHERS, value)
     elif ".Sequential." in call.name:
         sequences.extend(vm, content, vm.seq("list", call.positional[1:], call.more))
     elif first and not is_none(first):

@@ -69,7 +69,7 @@ def train(vm: Machine, outputs: Sequence[Value], meant_to_train: Sequence[Leaf],
 def check_each_output(vm: Machine, result: Value, arguments: Sequence[Value], link: Link) -> None:
     """Look for draws. What is only presumed to be a tensor may be a plain number, as the scale of noise mostly is."""
     tensors = leaves_of(each for each in arguments if isinstance(each, Tensor) and not each.presumed)
-    reached = {node.leaf for node in live(vm, gather(vm, *outputs_in(result)).nodes)}
-    for outputs in map(outputs_in, leaves(result)):
+    lost = set(tensors) - {node.leaf for node in live(vm, gather(vm, *outputs_in(result)).nodes)}
+    for outputs in map(outputs_in, leaves(result)) if lost else ():
         if with_gradients(outputs):  # Else it is plainly data, such as an action beside its value.
-            starved.check_draws(vm, gather(vm, *outputs).nodes, set(tensors) - reached, link)
+            starved.check_draws(vm, gather(vm, *outputs).nodes, lost, link)
